@@ -1,0 +1,73 @@
+package gomaxprocs
+
+import (
+	"errors"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// quantity is a limit in thousandths, rounded up. Zero means no limit.
+type quantity struct {
+	milli int64
+}
+
+// UnmarshalJSON takes the full quantity syntax, as a string or a number.
+func (q *quantity) UnmarshalJSON(raw []byte) error {
+	// Exact arithmetic on an exponent such as 1e999999999 would outlast any deadline.
+	text := strings.Trim(string(raw), `" `)
+	if at := strings.LastIndexAny(text, "eE"); len(text) > 64 || (at >= 0 && len(text)-at > len("e+999")) {
+		return errors.New("the quantity is out of range")
+	}
+	var parsed resource.Quantity
+	if err := parsed.UnmarshalJSON(raw); err != nil {
+		return err
+	}
+	switch {
+	case parsed.Sign() <= 0:
+		q.milli = 0
+	case parsed.CmpInt64(math.MaxInt64/1000) > 0:
+		q.milli = math.MaxInt64 / 1000 * 1000
+	default:
+		q.milli = parsed.MilliValue()
+	}
+	return nil
+}
+
+func (q quantity) positive() bool { return q.milli > 0 }
+
+func (q quantity) ceil() int64 { return (q.milli-1)/1000 + 1 }
+
+// procs rounds a positive CPU limit.
+func procs(limit quantity, rounding string) string {
+	n := max(limit.milli/1000, 1)
+	switch rounding {
+	case "ceil":
+		n = limit.ceil()
+	case "go":
+		n = max(limit.ceil(), 2)
+	}
+	// The runtime reads the variable as an int32, and ignores one that does not fit.
+	return strconv.FormatInt(min(n, math.MaxInt32), 10)
+}
+
+// ratio is exact: in floating point, 0.29 of 100 bytes would round down to 28.
+type ratio struct{ value big.Rat }
+
+// UnmarshalJSON reads the number as it was written.
+func (r *ratio) UnmarshalJSON(raw []byte) error { return r.value.UnmarshalText(raw) }
+
+// of returns the share of a memory limit in plain bytes, since a Kubernetes
+// suffix in GOMEMLIMIT kills a Go program at start. Zero would be a real limit,
+// so it is never returned.
+func (r *ratio) of(limit quantity) (string, bool) {
+	if r.value.Sign() == 0 || !limit.positive() {
+		return "", false
+	}
+	bytes := big.NewInt(limit.ceil())
+	bytes.Quo(bytes.Mul(bytes, r.value.Num()), r.value.Denom())
+	return bytes.String(), bytes.Sign() > 0
+}

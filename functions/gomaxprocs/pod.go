@@ -1,0 +1,75 @@
+package gomaxprocs
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// podView is all that this function reads of a pod.
+type podView struct {
+	admission.Object
+	Spec struct {
+		InitContainers []container `json:"initContainers"`
+		Containers     []container `json:"containers"`
+		Resources      resources   `json:"resources"`
+	} `json:"spec"`
+}
+
+type container struct {
+	Name    string   `json:"name"`
+	Env     []envVar `json:"env"`
+	EnvFrom []struct {
+		Prefix string `json:"prefix"`
+	} `json:"envFrom"`
+	Resources resources `json:"resources"`
+}
+
+type resources struct {
+	Limits struct {
+		CPU    quantity `json:"cpu"`
+		Memory quantity `json:"memory"`
+	} `json:"limits"`
+}
+
+type envVar struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// containers leaves out the ephemeral ones, which may not have limits.
+func (p *podView) containers() iter.Seq2[admission.Path, *container] {
+	return func(yield func(admission.Path, *container) bool) {
+		each := func(path admission.Path, list []container) bool {
+			for i := range list {
+				if !yield(path.Index(i), &list[i]) {
+					return false
+				}
+			}
+			return true
+		}
+		_ = each("/spec/initContainers", p.Spec.InitContainers) && each("/spec/containers", p.Spec.Containers)
+	}
+}
+
+func (c *container) has(name string) bool {
+	return slices.ContainsFunc(c.Env, func(v envVar) bool { return v.Name == name })
+}
+
+// mayImport reports whether an envFrom source could yield the variable. The
+// request shows a source's prefix, but not its keys.
+func (c *container) mayImport(name string) bool {
+	for _, source := range c.EnvFrom {
+		if key, ok := strings.CutPrefix(name, source.Prefix); ok && key != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// uses reports whether the value refers to $(name). "$$" is an escaped dollar sign.
+func (v envVar) uses(name string) bool {
+	return strings.Contains(v.Value, name) && strings.Contains(strings.ReplaceAll(v.Value, "$$", "_"), "$("+name+")")
+}

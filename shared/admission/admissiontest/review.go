@@ -1,0 +1,89 @@
+package admissiontest
+
+import (
+	"testing"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// Result is an answer to a review, with its patch applied.
+type Result struct {
+	Allowed  bool
+	Code     int
+	Message  string
+	Reason   string
+	Warnings []string
+	Patch    []byte
+	// Object is the object as admitted.
+	Object jsontext.Value
+}
+
+// Body returns a v1 AdmissionReview. old may be nil.
+func Body(t testing.TB, req admission.Request, object, old jsontext.Value) []byte {
+	t.Helper()
+	type request struct {
+		admission.Request
+		Object    jsontext.Value `json:"object,omitzero"`
+		OldObject jsontext.Value `json:"oldObject,omitzero"`
+	}
+	body, err := json.Marshal(struct {
+		APIVersion string  `json:"apiVersion"`
+		Kind       string  `json:"kind"`
+		Request    request `json:"request"`
+	}{"admission.k8s.io/v1", "AdmissionReview", request{req, object, old}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return body
+}
+
+// Review sends a write to a route, or to the main one if route is empty. The
+// error is the function's failure.
+func Review(t testing.TB, s *admission.Server, route string, req admission.Request, object, old jsontext.Value) (Result, error) {
+	t.Helper()
+	if route == "" {
+		route = s.Config().Routes()[0].Name
+	}
+	answer, err := s.Review(t.Context(), route, Body(t, req, object, old))
+	if err != nil {
+		return Result{}, err
+	}
+	return Apply(t, answer, object), nil
+}
+
+// Apply reads an answer and applies its patch with an independent library.
+func Apply(t testing.TB, answer []byte, object jsontext.Value) Result {
+	t.Helper()
+	var review struct {
+		Response struct {
+			Allowed bool `json:"allowed"`
+			Status  struct {
+				Code    int    `json:"code"`
+				Message string `json:"message"`
+			} `json:"status"`
+			Warnings         []string          `json:"warnings"`
+			Patch            []byte            `json:"patch"`
+			AuditAnnotations map[string]string `json:"auditAnnotations"`
+		} `json:"response"`
+	}
+	if err := json.Unmarshal(answer, &review); err != nil {
+		t.Fatalf("the answer %q is not a review: %v", answer, err)
+	}
+	r := review.Response
+	result := Result{r.Allowed, r.Status.Code, r.Status.Message, r.AuditAnnotations["reason"], r.Warnings, r.Patch, object}
+	if r.Patch == nil {
+		return result
+	}
+	patch, err := jsonpatch.DecodePatch(r.Patch)
+	if err == nil {
+		result.Object, err = patch.Apply(object)
+	}
+	if err != nil {
+		t.Fatalf("the patch does not apply: %v\npatch: %s\nobject: %s", err, r.Patch, object)
+	}
+	return result
+}

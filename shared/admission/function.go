@@ -1,0 +1,85 @@
+// Package admission is the core that every function shares: a review comes in
+// and a decision goes out.
+//
+// For each request it checks the caller, caps and decodes the body, sets the
+// deadline, matches, exempts, asks the behaviour, applies the mode, runs the
+// side effect, answers and logs one line. A denial is a value. An error or a
+// panic is HTTP 5xx, so that the webhook's failurePolicy decides.
+package admission
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/admitfn/admitfn/shared/config"
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+// Version is the release of admitfn.
+const Version = "0.1.0"
+
+// Function is one deployable webhook.
+type Function struct {
+	Name string
+	// Declaration is the text of the function's declaration.yaml.
+	Declaration []byte
+	// New checks the function's own settings and builds its behaviour. It does no
+	// I/O and accepts an Env that has only a clock, so it also serves to check a file.
+	New func(*config.Config, Env) (Behaviour, error)
+}
+
+// Env is what a platform lends to a behaviour.
+type Env struct {
+	// Cluster is set if the declaration needs "cluster".
+	Cluster *kube.Client
+	// Key fetches the signing key, if the declaration needs "key".
+	Key func(context.Context) ([]byte, error)
+	// Now reads the wall clock. The monotonic one may stand still while a function is frozen.
+	Now func() time.Time
+}
+
+// Behaviour decides. It knows nothing of HTTP, clouds, modes or logging.
+type Behaviour struct {
+	// Routes has a handler for each route that the settings turn on.
+	Routes map[string]Handler
+	// Checks are run for a probe.
+	Checks []Check
+	// Notice, if any, is something the operator should know about these
+	// settings. It is logged at start and shown in a probe's answer.
+	Notice string
+}
+
+// Check reports whether something that a behaviour relies on can be reached.
+// Any user can send a probe, so neither result may hold a secret.
+type Check struct {
+	Name string
+	Run  func(context.Context) (detail string, err error)
+}
+
+// Configure checks the function's part of the configuration, given as JSON.
+func (f Function) Configure(settings []byte) (*config.Config, error) {
+	cfg, _, err := f.build(settings, Env{})
+	return cfg, err
+}
+
+func (f Function) build(settings []byte, env Env) (*config.Config, Behaviour, error) {
+	cfg, err := config.Parse(f.Name, f.Declaration, settings)
+	if err != nil {
+		return nil, Behaviour{}, err
+	}
+	if env.Now == nil {
+		env.Now = func() time.Time { return time.Now().Round(0) }
+	}
+	behaviour, err := f.New(cfg, env)
+	if err != nil {
+		return nil, Behaviour{}, err
+	}
+	for _, route := range cfg.Routes() {
+		h := behaviour.Routes[route.Name]
+		if (route.Type == config.Events && h.read == nil) || (route.Type != config.Events && h.decode == nil) {
+			return nil, Behaviour{}, fmt.Errorf("%s declares the %s route %q but has no such handler", f.Name, route.Type, route.Name)
+		}
+	}
+	return cfg, behaviour, nil
+}

@@ -1,0 +1,138 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/admitfn/admitfn/shared/config"
+)
+
+const (
+	// The caller's clock also ran during the network and a cold start, which we cannot
+	// see. We give up a fifth of its timeout for that, and at most maxMargin.
+	maxMargin = time.Second
+	// platformMargin is the time it takes to send a failure before the platform cuts us off.
+	platformMargin = 100 * time.Millisecond
+	// maxTimeout is the longest timeoutSeconds that a webhook can have.
+	maxTimeout = 30 * time.Second
+)
+
+// rejection is a request that never reached a decision.
+type rejection struct {
+	status int
+	cause  error
+}
+
+func (r *rejection) Error() string { return r.cause.Error() }
+
+func reject(status int, cause string) error { return &rejection{status, errors.New(cause)} }
+
+func badRequest(cause error) error {
+	if _, ours := errors.AsType[*panicError](cause); ours {
+		return &rejection{http.StatusInternalServerError, cause}
+	}
+	return &rejection{http.StatusBadRequest, cause}
+}
+
+// ServeHTTP serves GET /health, and POST /ROUTE/SECRET or /ROUTE with a bearer token.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+		return
+	}
+	out, err := s.serve(w, r)
+	if err == nil {
+		w.Header()["Content-Type"] = []string{"application/json"}
+		_, _ = w.Write(out) // a caller that has gone cannot be told
+		return
+	}
+	status := http.StatusInternalServerError
+	if rejected, ok := errors.AsType[*rejection](err); ok {
+		status = rejected.status
+		s.logRejection(r.Context(), rejected)
+		// Without this, net/http would wait for the rest of an unread body before it answers.
+		w.Header().Set("Connection", "close")
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxMargin))
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		status = http.StatusGatewayTimeout
+	}
+	if status == http.StatusMethodNotAllowed {
+		w.Header().Set("Allow", http.MethodPost)
+	}
+	// The API server shows the user a text body, but only "unknown" for a JSON one.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, shorten(err.Error())+"\n")
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	start := time.Now()
+	route, err := s.admit(r)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithDeadline(r.Context(), s.deadline(r, start))
+	defer cancel()
+	body, release, err := s.bodies.read(ctx, w, r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if route.Type == config.Events {
+		return []byte("{}"), s.events(ctx, route, AuditWebhook, body)
+	}
+	return s.review(ctx, route, body, start)
+}
+
+// admit makes every check that needs no body.
+func (s *Server) admit(r *http.Request) (*config.Route, error) {
+	name, secret, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	if name == "" && s.guard.Open() && len(s.routes) > 0 {
+		name = s.routes[0].Name
+	}
+	route := s.route(name)
+	if route == nil || s.delivery != "" {
+		return nil, reject(http.StatusNotFound, "unknown route")
+	}
+	if err := s.guard.Check(r, name, secret); err != nil {
+		return nil, &rejection{http.StatusUnauthorized, err}
+	}
+	if r.Method != http.MethodPost {
+		return nil, reject(http.StatusMethodNotAllowed, "the method must be POST")
+	}
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/json") {
+		return nil, reject(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
+	}
+	return route, nil
+}
+
+// deadline is the caller's ?timeout= less a margin, and never past the platform's own.
+func (s *Server) deadline(r *http.Request, start time.Time) time.Time {
+	timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+	if err != nil || timeout <= 0 {
+		timeout = time.Duration(s.cfg.TimeoutSeconds) * time.Second
+	}
+	timeout = min(timeout, maxTimeout)
+	return withinPlatform(r.Context(), start.Add(timeout-min(timeout/5, maxMargin)))
+}
+
+func withinPlatform(ctx context.Context, deadline time.Time) time.Time {
+	if limit, ok := ctx.Deadline(); ok && limit.Add(-platformMargin).Before(deadline) {
+		return limit.Add(-platformMargin)
+	}
+	return deadline
+}
+
+// shorten bounds a text that goes to the caller or the log.
+func shorten(text string) string {
+	const limit = 400
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

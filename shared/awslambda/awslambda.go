@@ -1,0 +1,125 @@
+// Package awslambda runs a function on AWS Lambda, behind a function URL in
+// buffered mode or as the target of a CloudWatch Logs subscription.
+package awslambda
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// Start serves a function as its environment variables describe, and never
+// returns. load builds what the function needs of the platform; it may be nil.
+func Start(fn admission.Function, load func() (admission.Env, error)) {
+	opts := admission.OptionsFromEnvironment()
+	opts.Log = newLog(os.Stdout, os.Getenv("AWS_LAMBDA_FUNCTION_NAME"))
+	var server *admission.Server
+	var err error
+	if load != nil {
+		opts.Env, err = load()
+	}
+	if err == nil {
+		server, err = admission.NewServer(fn, opts)
+	}
+	if err != nil {
+		slog.New(opts.Log).Error("cannot start", "function", fn.Name, "error", err.Error())
+		os.Exit(1)
+	}
+	lambda.Start(handler{server})
+}
+
+type handler struct{ server *admission.Server }
+
+// event holds what we read of a function URL's payload 2.0 and of a log subscription.
+type event struct {
+	RawPath         string            `json:"rawPath"`
+	RawQueryString  string            `json:"rawQueryString"`
+	Headers         map[string]string `json:"headers"`
+	Body            string            `json:"body"`
+	IsBase64Encoded bool              `json:"isBase64Encoded"`
+	RequestContext  *struct {
+		HTTP struct {
+			Method   string `json:"method"`
+			SourceIP string `json:"sourceIp"`
+		} `json:"http"`
+	} `json:"requestContext"`
+	AWSLogs *struct{} `json:"awslogs"`
+}
+
+// Invoke implements [lambda.Handler], which spares the library's slower decoding.
+func (h handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	var e event
+	if err := json.Unmarshal(payload, &e, jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, errors.New("the Lambda event is malformed") // the cause may quote the event
+	}
+	// Lambda builds a URL's event itself, so a caller of the URL cannot reach the second case.
+	switch {
+	case e.RequestContext != nil:
+		w := &recorder{header: http.Header{}, status: http.StatusOK}
+		h.server.ServeHTTP(w, e.request(ctx))
+		return w.encode()
+	case e.AWSLogs != nil:
+		return []byte("null"), h.server.Deliver(ctx, admission.CloudWatchLogs, payload)
+	}
+	return nil, errors.New("the Lambda event is neither a function URL request nor a CloudWatch Logs batch")
+}
+
+func (e *event) request(ctx context.Context) *http.Request {
+	r := &http.Request{
+		Method:        e.RequestContext.HTTP.Method,
+		URL:           &url.URL{Path: e.RawPath, RawQuery: e.RawQueryString},
+		Header:        make(http.Header, len(e.Headers)),
+		RemoteAddr:    e.RequestContext.HTTP.SourceIP,
+		Body:          io.NopCloser(strings.NewReader(e.Body)),
+		ContentLength: int64(len(e.Body)),
+	}
+	for name, value := range e.Headers {
+		r.Header.Set(name, value)
+	}
+	if e.IsBase64Encoded {
+		r.Body = io.NopCloser(base64.NewDecoder(base64.StdEncoding, r.Body))
+		r.ContentLength = int64(base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(e.Body, "="))))
+	}
+	return r.WithContext(ctx)
+}
+
+// recorder buffers a response.
+type recorder struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (w *recorder) Header() http.Header    { return w.header }
+func (w *recorder) WriteHeader(status int) { w.status = status }
+
+func (w *recorder) encode() ([]byte, error) {
+	w.header.Del("Connection") // the connection is Lambda's
+	headers := make(map[string]string, len(w.header))
+	for name := range w.header {
+		headers[name] = w.header.Get(name)
+	}
+	out, err := json.Marshal(struct {
+		StatusCode int               `json:"statusCode"`
+		Headers    map[string]string `json:"headers"`
+		Body       string            `json:"body"`
+	}{w.status, headers, w.String()}, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return nil, fmt.Errorf("encode the response: %w", err)
+	}
+	return out, nil
+}

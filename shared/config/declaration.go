@@ -1,0 +1,133 @@
+// Package config reads a function's declaration file and checks an operator's
+// settings against it. Every error names the path of the value at fault.
+package config
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
+)
+
+//go:embed common.yaml
+var common []byte
+
+// Declaration is everything about a function that Go and Terraform must agree on.
+type Declaration struct {
+	// Settings is keyed by name; "a.b" is the key b of the object a.
+	Settings           map[string]Setting `json:"settings"`
+	ExcludedNamespaces []string           `json:"excludedNamespaces"`
+	// Needs lists what the platform must provide: "cluster", "key".
+	Needs   []string   `json:"needs"`
+	Routes  []Route    `json:"routes"`
+	RBAC    []Grant    `json:"rbac"`
+	Objects []Manifest `json:"objects"`
+}
+
+// Setting describes one configuration key.
+type Setting struct {
+	// Type is string, boolean, integer, number, list or object.
+	Type    string         `json:"type"`
+	Values  []string       `json:"values"`
+	Min     *float64       `json:"min"`
+	Max     *float64       `json:"max"`
+	Default jsontext.Value `json:"default"`
+	// Required applies to a nested key whenever its parent is given.
+	Required bool `json:"required"`
+	// Refused is the reason why this function does not take a common setting.
+	Refused string `json:"refused"`
+}
+
+// Condition holds when a top-level setting has a value. The empty one always holds.
+type Condition struct {
+	Setting string         `json:"setting"`
+	Value   jsontext.Value `json:"value"`
+}
+
+// The types of route.
+const (
+	Mutating   = "mutating"
+	Validating = "validating"
+	Events     = "events"
+)
+
+// Route is one URL of a function, with its own secret and its own webhook.
+type Route struct {
+	Name string    `json:"name"`
+	Type string    `json:"type"`
+	When Condition `json:"when"`
+	// Privileged says when the route signs or writes. The API server shows a
+	// failing URL to the user under Fail, so such a route needs a bearer token for that.
+	Privileged *Condition `json:"privileged"`
+	// FailurePolicy, if set, holds whatever the configuration says.
+	FailurePolicy      string `json:"failurePolicy"`
+	SideEffects        string `json:"sideEffects"`
+	ReinvocationPolicy string `json:"reinvocationPolicy"`
+	Rules              []Rule `json:"rules"`
+	// NamespaceExpressions join the operator's namespaceSelector.
+	NamespaceExpressions []Requirement `json:"namespaceExpressions"`
+	// NoNamespaceSelector leaves namespaces out by match condition instead: a
+	// selector makes the API server answer 404 for a missing namespace.
+	NoNamespaceSelector bool `json:"noNamespaceSelector"`
+	// ExcludeSelf adds a match condition that drops the function's own requests.
+	ExcludeSelf     bool             `json:"excludeSelf"`
+	MatchConditions []MatchCondition `json:"matchConditions"`
+	// Probe is an object whose creation passes the rules and match conditions.
+	Probe jsontext.Value `json:"probe"`
+}
+
+// Rule is a webhook rule, as in admissionregistration.k8s.io/v1.
+type Rule struct {
+	APIGroups   []string `json:"apiGroups"`
+	APIVersions []string `json:"apiVersions"`
+	Operations  []string `json:"operations"`
+	Resources   []string `json:"resources"`
+	Scope       string   `json:"scope,omitempty"`
+}
+
+// MatchCondition is a CEL test that the API server runs before it calls.
+type MatchCondition struct {
+	Name       string `json:"name"`
+	Expression string `json:"expression"`
+}
+
+// Grant is a set of RBAC rules, cluster-wide unless it names a namespace.
+type Grant struct {
+	When      Condition        `json:"when"`
+	Namespace string           `json:"namespace"`
+	Rules     []jsontext.Value `json:"rules"`
+}
+
+// Manifest is a further object that is registered along with the webhooks.
+type Manifest struct {
+	When   Condition      `json:"when"`
+	Object jsontext.Value `json:"object"`
+}
+
+// Need reports whether the function needs "cluster" or "key".
+func (d *Declaration) Need(what string) bool { return slices.Contains(d.Needs, what) }
+
+func declare(own []byte) (*Declaration, error) {
+	var base, decl Declaration
+	if err := decodeYAML(common, &base); err != nil {
+		return nil, fmt.Errorf("read the common declaration: %w", err)
+	}
+	if err := decodeYAML(own, &decl); err != nil {
+		return nil, fmt.Errorf("read the declaration: %w", err)
+	}
+	maps.Copy(base.Settings, decl.Settings)
+	decl.Settings, decl.ExcludedNamespaces = base.Settings, base.ExcludedNamespaces
+	return &decl, nil
+}
+
+func decodeYAML(text []byte, into *Declaration) error {
+	raw, err := yaml.YAMLToJSONStrict(text)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(raw, into, json.RejectUnknownMembers(true))
+}
