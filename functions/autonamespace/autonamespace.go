@@ -1,0 +1,19 @@
+// Package autonamespace is not built yet: it declares no route, so it is never called.
+package autonamespace
+
+import (
+	_ "embed"
+
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/config"
+)
+
+//go:embed declaration.yaml
+var declaration []byte
+
+// Function returns the autonamespace webhook.
+func Function() admission.Function {
+	return admission.Function{Name: "autonamespace", Declaration: declaration, New: func(*config.Config, admission.Env) (admission.Behaviour, error) {
+		return admission.Behaviour{}, nil
+	}}
+}

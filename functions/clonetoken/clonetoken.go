@@ -1,0 +1,19 @@
+// Package clonetoken is not built yet: it declares no route, so it is never called.
+package clonetoken
+
+import (
+	_ "embed"
+
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/config"
+)
+
+//go:embed declaration.yaml
+var declaration []byte
+
+// Function returns the clonetoken webhook.
+func Function() admission.Function {
+	return admission.Function{Name: "clonetoken", Declaration: declaration, New: func(*config.Config, admission.Env) (admission.Behaviour, error) {
+		return admission.Behaviour{}, nil
+	}}
+}

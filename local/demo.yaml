@@ -1,0 +1,6 @@
+# The configuration that "make run" uses.
+gomaxprocs: {}
+sidecar: {}
+clonetoken: {}
+volumeguard: {}
+autonamespace: {}

@@ -1,0 +1,131 @@
+// Package api writes to a cluster as a person with kubectl does: it keeps the
+// warnings, and a refusal is an answer like any other.
+package api
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+// Client calls a cluster through a transport like that of [kube.New].
+type Client struct{ Transport http.RoundTripper }
+
+// Reply is the API server's answer.
+type Reply struct {
+	Code     int
+	Body     jsontext.Value
+	Warnings []string
+}
+
+// Err returns a refusal as a [kube.StatusError], and nil for a success.
+func (r Reply) Err() error {
+	if r.Code >= 200 && r.Code <= 299 {
+		return nil
+	}
+	status := &kube.StatusError{}
+	if json.Unmarshal(r.Body, status) != nil {
+		status.Message = string(r.Body)
+	}
+	status.Code = r.Code
+	return status
+}
+
+// Kube returns the functions' own kind of client, for reads.
+func (c Client) Kube() *kube.Client { return kube.New(c.Transport) }
+
+// As returns a client that impersonates a user.
+func (c Client) As(user string, groups ...string) Client {
+	return Client{impersonation{c.Transport, user, groups}}
+}
+
+// Do sends one request. The error is for a call that got no answer.
+func (c Client) Do(ctx context.Context, method, path, contentType string, body []byte) (Reply, error) {
+	req, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
+	req.Header.Set("Content-Type", contentType)
+	resp, err := c.Transport.RoundTrip(req)
+	if err != nil {
+		return Reply{}, fmt.Errorf("%s %s: %w", method, path, err)
+	}
+	defer resp.Body.Close()
+	reply := Reply{Code: resp.StatusCode}
+	warnings, _ := utilnet.ParseWarningHeaders(resp.Header.Values("Warning")) // as kubectl, drop the malformed
+	for _, warning := range warnings {
+		reply.Warnings = append(reply.Warnings, warning.Text)
+	}
+	if reply.Body, err = io.ReadAll(resp.Body); err != nil {
+		return Reply{}, fmt.Errorf("%s %s: %w", method, path, err)
+	}
+	return reply, nil
+}
+
+// Create posts a manifest. namespace is empty for a cluster-wide kind, or to use the manifest's own.
+func (c Client) Create(ctx context.Context, namespace string, manifest []byte, dryRun bool) (Reply, error) {
+	path, _, err := Locate(namespace, manifest)
+	if err != nil {
+		return Reply{}, err
+	}
+	if dryRun {
+		path += "?dryRun=All"
+	}
+	return c.Do(ctx, http.MethodPost, path, "application/json", manifest)
+}
+
+// Apply creates or updates a manifest by server-side apply. A refusal is an error.
+func (c Client) Apply(ctx context.Context, namespace string, manifest []byte) error {
+	path, name, err := Locate(namespace, manifest)
+	if err != nil {
+		return err
+	}
+	reply, err := c.Do(ctx, http.MethodPatch, path+"/"+name+"?fieldManager=admitfn&force=true", "application/apply-patch+yaml", manifest)
+	if err == nil {
+		err = reply.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("apply %s/%s: %w", path, name, err)
+	}
+	return nil
+}
+
+// Locate returns the path of a manifest's collection, and its name.
+func Locate(namespace string, manifest []byte) (collection, name string, err error) {
+	var head struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+		Metadata   struct {
+			Name      string `json:"name"`
+			Namespace string `json:"namespace"`
+		} `json:"metadata"`
+	}
+	if err := json.Unmarshal(manifest, &head); err != nil {
+		return "", "", fmt.Errorf("read the manifest: %w", err)
+	}
+	if namespace == "" {
+		namespace = head.Metadata.Namespace
+	}
+	return kube.Path(head.APIVersion, kube.Plural(head.Kind), namespace, ""), head.Metadata.Name, nil
+}
+
+type impersonation struct {
+	next   http.RoundTripper
+	user   string
+	groups []string
+}
+
+func (i impersonation) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("Impersonate-User", i.user)
+	req.Header["Impersonate-Group"] = i.groups
+	return i.next.RoundTrip(req)
+}

@@ -1,0 +1,55 @@
+// Package cli is the admitfn command. Results go to standard output and
+// diagnostics to standard error.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// exitStatus ends a command that has already said all there is to say.
+type exitStatus int
+
+const (
+	exitDenied         exitStatus = 1 // something is denied or unhealthy
+	exitCannotEvaluate exitStatus = 2
+)
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Run runs the command and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "admitfn",
+		Short:         "Kubernetes admission webhooks that run as serverless functions",
+		Example:       "  admitfn up\n  admitfn review deploy/",
+		Version:       admission.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(slices.Concat([]*cobra.Command{upCommand(), serveCommand()}, inspectCommands(), deployCommands())...)
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	fmt.Fprintln(stderr, "admitfn:", err)
+	return int(exitCannotEvaluate)
+}
+
+func configFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "config", "", "configuration `FILE`, YAML or JSON (default: every function on, with its defaults)")
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+
+	"github.com/GoogleCloudPlatform/functions-framework-go/funcframework"
+	"github.com/spf13/cobra"
+
+	"github.com/admitfn/admitfn/local/internal/catalog"
+	"github.com/admitfn/admitfn/local/internal/process"
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/framework"
+)
+
+type serveFlags struct {
+	port               uint16
+	config, kubeconfig string
+	noAuth             bool
+}
+
+func serveCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve FUNCTION",
+		Short: "Run one function under functions-framework on 127.0.0.1",
+		Long: "Runs one function as Cloud Run would. It reads the same variables as a deployed one:\n" +
+			"ADMITFN_CALLERS (unless --no-auth), ADMITFN_CONFIG (unless --config) and ADMITFN_KEY (a file).",
+		Example: "  admitfn serve gomaxprocs --no-auth\n" +
+			"  curl -H 'Content-Type: application/json' --data-binary @review.json http://127.0.0.1:8080/",
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: catalog.Names(),
+		RunE:      func(cmd *cobra.Command, args []string) error { return serve(cmd, args[0], flags) },
+	}
+	cmd.Flags().Uint16Var(&flags.port, "port", 8080, "port `N` on 127.0.0.1; 0 picks a free one")
+	cmd.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "kubeconfig `FILE`, for a function that calls the cluster")
+	cmd.Flags().BoolVar(&flags.noAuth, "no-auth", false, "ask for no secret, and serve the main route at /")
+	configFlag(cmd, &flags.config)
+	return cmd
+}
+
+func serve(cmd *cobra.Command, name string, flags serveFlags) error {
+	fn, err := catalog.Find(name)
+	if err != nil {
+		return err
+	}
+	opts := admission.OptionsFromEnvironment()
+	opts.NoAuth = flags.noAuth
+	if flags.config != "" {
+		if opts.Settings, err = settingsOf(name, flags.config); err != nil {
+			return err
+		}
+	}
+	if !opts.NoAuth && opts.Callers == "" && opts.Delivery == "" {
+		return fmt.Errorf("no credential is configured: set ADMITFN_CALLERS, or pass --no-auth to try %s locally", name)
+	}
+	cfg, err := fn.Configure(opts.Settings)
+	if err != nil {
+		return err
+	}
+	if opts.Env, err = localEnv(cfg, flags.kubeconfig); err != nil {
+		return err
+	}
+	if err := framework.Register(fn, opts); err != nil {
+		return err
+	}
+	return listen(cmd, name, int(flags.port))
+}
+
+func listen(cmd *cobra.Command, name string, port int) error {
+	if port == 0 {
+		ports, err := process.FreePorts(1)
+		if err != nil {
+			return err
+		}
+		port = ports[0]
+	}
+	if err := os.Setenv("FUNCTION_TARGET", name); err != nil {
+		return err
+	}
+	slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil)).Info("serving", "function", name, "url", "http://"+process.Address(port))
+	return funcframework.StartHostPort("127.0.0.1", strconv.Itoa(port))
+}
+
+func settingsOf(name, file string) ([]byte, error) {
+	enabled, err := catalog.Load(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range enabled {
+		if e.Name == name {
+			return e.Settings, nil
+		}
+	}
+	return nil, fmt.Errorf("%s does not turn %s on; add the line \"%[2]s: {}\"", file, name)
+}

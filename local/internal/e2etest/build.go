@@ -1,0 +1,58 @@
+package e2etest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/tools"
+)
+
+// Root returns the top of the repository.
+func Root() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "LICENSE")); err == nil {
+			break
+		}
+	}
+	return dir
+}
+
+// Admitfn builds the command and returns its path.
+func Admitfn(t testing.TB) string {
+	t.Helper()
+	path, err := buildAdmitfn()
+	Must(t, err)
+	return path
+}
+
+func buildAdmitfn() (string, error) { return build("admitfn", ".", "./local/cmd/admitfn") }
+
+// LambdaBinary builds a function's stripped Lambda binary for this machine and returns its path.
+func LambdaBinary(t testing.TB, function string) string {
+	t.Helper()
+	path, err := build(function+"-lambda", ".", "-tags=lambda.norpc", "./functions/"+function+"/lambda")
+	Must(t, err)
+	return path
+}
+
+// build writes to bin/test, where the go command finds an earlier binary and skips
+// the link if it is current. Test packages run side by side, hence the lock.
+func build(name, module string, args ...string) (string, error) {
+	path := filepath.Join(Root(), "bin", "test", name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	return path, tools.Exclusively(path+".lock", func() error {
+		cmd := exec.Command("go", append([]string{"build", "-trimpath", "-ldflags=-s -w", "-o", path}, args...)...)
+		cmd.Dir, cmd.Env = filepath.Join(Root(), module), append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("go build %s: %w\n%s", strings.Join(args, " "), err, out)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,3 @@
+package stack
+
+func autonamespaceExtras() extras { return extras{} }

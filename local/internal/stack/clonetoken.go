@@ -1,0 +1,3 @@
+package stack
+
+func clonetokenExtras() extras { return extras{} }

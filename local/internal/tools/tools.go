@@ -1,0 +1,138 @@
+// Package tools fetches the programs that running and testing need, at pinned
+// versions, from conda-forge into the user's cache.
+package tools
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Set is a group of packages that are installed together. All sets take 4 GiB,
+// so each is fetched only when it is needed.
+type Set string
+
+// The sets.
+const (
+	Kubernetes Set = "kubernetes"
+	Lint       Set = "lint"
+	Moto       Set = "moto"
+	Terraform  Set = "terraform"
+)
+
+func (s Set) packages() []string {
+	switch s {
+	case Kubernetes:
+		return []string{"kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"}
+	case Lint:
+		return []string{"golangci-lint=2.12.2"}
+	case Moto:
+		return []string{"moto=5.1.22", "flask", "flask-cors"}
+	case Terraform:
+		return []string{
+			"terraform=1.15.5", "opentofu=1.11.5", "tflint=0.62.1",
+			"terraform-provider-aws=6.46.0", "terraform-provider-google=7.33.0", "terraform-provider-kubernetes=3.1.0",
+			"terraform-provider-tls=4.3.0", "terraform-provider-random=3.9.0",
+		}
+	}
+	return nil
+}
+
+// Cache returns the folder that holds the tools.
+func Cache() (string, error) {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("find a cache folder for the tools: %w", err)
+	}
+	dir = filepath.Join(dir, "admitfn")
+	return dir, os.MkdirAll(dir, 0o755)
+}
+
+// Ensure installs a set unless it is there, and returns its prefix. The programs are in PREFIX/bin.
+func Ensure(ctx context.Context, set Set, progress io.Writer) (string, error) {
+	packages := set.packages()
+	if packages == nil {
+		return "", fmt.Errorf("unknown tool set %q", set)
+	}
+	cache, err := Cache()
+	if err != nil {
+		return "", err
+	}
+	list := strings.Join(packages, " ")
+	pins := sha256.Sum256([]byte(list))
+	prefix := filepath.Join(cache, fmt.Sprintf("%s-%x", set, pins[:4]))
+	// The marker is written last, so an interrupted install is done again.
+	marker := filepath.Join(prefix, ".complete")
+	if exists(marker) {
+		return prefix, nil
+	}
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return "", fmt.Errorf("micromamba is not on the PATH, and is needed to fetch %s; "+
+			"see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html", list)
+	}
+	return prefix, Exclusively(filepath.Join(cache, "install.lock"), func() error {
+		if exists(marker) {
+			return nil
+		}
+		fmt.Fprintf(progress, "fetching %s into %s (once)\n", list, prefix)
+		args := []string{"create", "--yes", "--root-prefix", filepath.Join(cache, "mamba"), "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+		cmd := exec.CommandContext(ctx, "micromamba", append(args, packages...)...)
+		cmd.Stdout, cmd.Stderr = progress, progress
+		if err := errors.Join(os.RemoveAll(prefix), cmd.Run()); err != nil {
+			return fmt.Errorf("fetch %s: %w", list, err)
+		}
+		return os.WriteFile(marker, nil, 0o644)
+	})
+}
+
+// KubernetesBin returns a folder with etcd, kube-apiserver and kubectl: that of
+// KUBEBUILDER_ASSETS, else our own, else, with no micromamba, setup-envtest's.
+func KubernetesBin(ctx context.Context, progress io.Writer) (string, error) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		for _, name := range []string{"etcd", "kube-apiserver"} {
+			if !exists(filepath.Join(dir, name)) {
+				return "", fmt.Errorf("KUBEBUILDER_ASSETS is %s, which has no %s; unset it to have the tools fetched", dir, name)
+			}
+		}
+		return dir, nil
+	}
+	prefix, err := Ensure(ctx, Kubernetes, progress)
+	if err == nil {
+		return filepath.Join(prefix, "bin"), nil
+	}
+	if _, missing := exec.LookPath("setup-envtest"); missing != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, "setup-envtest", "use", "1.34.x", "--print", "path")
+	cmd.Stderr = progress
+	out, fallback := cmd.Output()
+	if fallback != nil {
+		return "", errors.Join(err, fmt.Errorf("setup-envtest: %w", fallback))
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// Exclusively runs work while no other process holds the lock file.
+func Exclusively(lock string, work func() error) error {
+	file, err := os.OpenFile(lock, os.O_CREATE|os.O_RDWR, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		return fmt.Errorf("lock %s: %w", lock, err)
+	}
+	return work()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
