@@ -49,6 +49,11 @@ func (d *Declaration) value(at, name string, given jsontext.Value) (jsontext.Val
 	if err := setting.check(at, given); err != nil {
 		return nil, err
 	}
+	if setting.Type == "integer" {
+		whole := given.Clone() // 5.0 becomes 5
+		err := whole.Canonicalize()
+		return whole, err
+	}
 	if len(d.keys(name+".")) == 0 {
 		return given, nil
 	}

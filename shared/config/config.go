@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -131,14 +132,17 @@ type Globs []Glob
 // Match reports whether any pattern matches the whole name.
 func (g Globs) Match(name string) bool {
 	for _, pattern := range g {
-		if ok, _ := path.Match(string(pattern), name); ok {
+		if ok, _ := path.Match(flat(string(pattern)), flat(name)); ok {
 			return true
 		}
 	}
 	return false
 }
 
-// Glob is a pattern in the syntax of [path.Match], checked as it is decoded.
+// flat hides slashes from [path.Match], whose * stops at one: IAM and OIDC user names have them.
+func flat(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
+
+// Glob is a pattern with *, ? and [a-z], checked as it is decoded.
 type Glob string
 
 // UnmarshalText refuses a pattern that could never match.
