@@ -51,7 +51,8 @@ func (in *injector) admit(_ context.Context, _ *admission.Request, pod, _ *podVi
 	annotations := pod.Meta().Annotations
 	choice, chosen := annotations[injectAnnotation]
 	var e edits
-	if chosen && choice != "enabled" && choice != "disabled" {
+	// A pod with no limit is usually not sent to us at all, so it is never warned.
+	if chosen && choice != "enabled" && choice != "disabled" && pod.limited() {
 		e.warnings = append(e.warnings, fmt.Sprintf(`annotation %s: %.40q means nothing; write "disabled" to opt out or "enabled" to opt in`, injectAnnotation, choice))
 	}
 	switch {

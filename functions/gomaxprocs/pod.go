@@ -54,6 +54,12 @@ func (p *podView) containers() iter.Seq2[admission.Path, *container] {
 	}
 }
 
+// limited reports whether the pod or any container has a CPU or memory limit.
+func (p *podView) limited() bool {
+	limited := func(c container) bool { return c.Resources != resources{} }
+	return p.Spec.Resources != resources{} || slices.ContainsFunc(p.Spec.InitContainers, limited) || slices.ContainsFunc(p.Spec.Containers, limited)
+}
+
 func (c *container) has(name string) bool {
 	return slices.ContainsFunc(c.Env, func(v envVar) bool { return v.Name == name })
 }
