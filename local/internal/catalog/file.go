@@ -1,14 +1,19 @@
 package catalog
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"sigs.k8s.io/yaml"
 
+	"github.com/admitfn/admitfn/local/internal/manifest"
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/config"
 )
@@ -24,51 +29,66 @@ type Enabled struct {
 // Load reads a configuration file. With no path, every function is on with its defaults.
 func Load(path string) ([]Enabled, error) {
 	if path == "" {
-		parts := map[string]jsontext.Value{}
-		for _, name := range Names() {
-			parts[name] = jsontext.Value("{}")
-		}
-		return enable(parts)
+		return Parse([]byte(strings.Join(Names(), ": {}\n") + ": {}"))
 	}
-	text, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	enabled, err := Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return enabled, nil
+	defer file.Close()
+	return read(path, file)
 }
 
 // Parse reads a configuration in YAML or JSON. The result is in the order of [All].
-func Parse(text []byte) ([]Enabled, error) {
-	raw, err := yaml.YAMLToJSONStrict(text)
+func Parse(text []byte) ([]Enabled, error) { return read("", bytes.NewReader(text)) }
+
+// read takes the functions from every document, so a file may hold one for each.
+func read(name string, r io.Reader) ([]Enabled, error) {
+	docs, err := manifest.Settings(name, r)
 	if err != nil {
 		return nil, err
 	}
-	var parts map[string]jsontext.Value
-	if err := config.Decode("the configuration", raw, &parts); err != nil {
-		return nil, err
+	byName := map[string]Enabled{}
+	for _, doc := range docs {
+		var parts map[string]jsontext.Value
+		if err := config.Decode("the configuration", doc.JSON, &parts); err != nil {
+			return nil, doc.Fault("", err)
+		}
+		for _, function := range slices.Sorted(maps.Keys(parts)) {
+			if _, again := byName[function]; again {
+				return nil, doc.Fault(jsontext.Pointer("").AppendToken(function), fmt.Errorf("%s is configured twice", function))
+			}
+			if byName[function], err = enable(function, parts[function]); err != nil {
+				return nil, doc.Fault(blamed(err), err)
+			}
+		}
 	}
-	if len(parts) == 0 {
-		return nil, fmt.Errorf("no function is named; write for example %q", "gomaxprocs: {}")
+	if len(byName) == 0 {
+		return nil, &manifest.Error{File: cmp.Or(name, "the configuration"), Cause: errors.New(`no function is named; write for example "gomaxprocs: {}"`)}
 	}
-	return enable(parts)
+	return slices.SortedFunc(maps.Values(byName), func(a, b Enabled) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
-func enable(parts map[string]jsontext.Value) ([]Enabled, error) {
-	var enabled []Enabled
-	for _, name := range slices.Sorted(maps.Keys(parts)) {
-		fn, err := Find(name)
-		if err != nil {
-			return nil, config.UnknownKey(name, name, Names())
-		}
-		cfg, err := fn.Configure(parts[name])
-		if err != nil {
-			return nil, err
-		}
-		enabled = append(enabled, Enabled{fn, parts[name], cfg})
+func enable(name string, settings jsontext.Value) (Enabled, error) {
+	fn, err := Find(name)
+	if err != nil {
+		return Enabled{}, config.UnknownKey(name, name, Names())
 	}
-	return enabled, nil
+	if settings.Kind() == 'n' {
+		settings = jsontext.Value("{}")
+	}
+	if err := settings.Compact(jsontext.ReorderRawObjects(true)); err != nil {
+		return Enabled{}, fmt.Errorf("%s: %w", name, err)
+	}
+	cfg, err := fn.Configure(settings)
+	return Enabled{fn, settings, cfg}, err
+}
+
+// blamed returns the value that an error starts with, as in "sidecar.overrides[0].mode: ...".
+func blamed(err error) (at jsontext.Pointer) {
+	path, _, _ := strings.Cut(err.Error(), ": ")
+	for token := range strings.FieldsFuncSeq(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		at = at.AppendToken(token)
+	}
+	return at
 }
