@@ -72,6 +72,12 @@ func (d Decision) Then(effect func(context.Context) (Decision, error)) Decision 
 	return d
 }
 
+// Would describes the side effect of an allowed request. The summary completes "would ..." in warn mode.
+func (d Decision) Would(summary string) Decision {
+	d.message = summary
+	return d
+}
+
 // under returns what is left of a decision in a mode that does not enforce.
 func (d Decision) under(mode config.Mode) Decision {
 	soft := Decision{outcome: d.outcome, reason: d.reason, warnings: d.warnings}
@@ -82,6 +88,10 @@ func (d Decision) under(mode config.Mode) Decision {
 	case patched:
 		soft.outcome = wouldPatch
 		soft = soft.Warn("would " + d.message)
+	case allowed:
+		if d.message != "" {
+			soft = soft.Warn("would " + d.message)
+		}
 	}
 	if mode == config.Audit {
 		soft.warnings = nil

@@ -80,7 +80,7 @@ func TestModesAndExemptions(t *testing.T) {
 		{"a side effect has the last word", `{}`, "write", "denied", 409, nil},
 		{"warn says what it would deny", `{"mode":"warn"}`, "deny", "would-deny", 0, []string{own, "admitfn script: would deny: spec.x: is bad; remove it"}},
 		{"warn says what it would change", `{"mode":"warn"}`, "patch", "would-patch", 0, []string{"admitfn script: would mark it"}},
-		{"warn runs no side effect", `{"mode":"warn"}`, "write", "allowed", 0, nil},
+		{"warn runs no side effect", `{"mode":"warn"}`, "write", "allowed", 0, []string{"admitfn script: would write"}},
 		{"audit only records a denial", `{"mode":"audit"}`, "deny", "would-deny", 0, nil},
 		{"audit only records a change", `{"mode":"audit"}`, "patch", "would-patch", 0, nil},
 		{"the first override to match wins", `{"overrides":[{"namespaces":["x"],"mode":"warn"},{"namespaces":["t*"],"mode":"audit"},{"namespaces":["team"],"mode":"enforce"}]}`, "deny", "would-deny", 0, nil},

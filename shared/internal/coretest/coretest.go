@@ -66,7 +66,7 @@ func (s *Script) admit(ctx context.Context, _ *admission.Request, object, _ *vie
 		p.Annotate(&object.Object, "example.com/role", "patch-value")
 		return admission.Mutate("marked", "mark it", &p), nil
 	case "write":
-		return admission.Allow("planned").Then(func(context.Context) (admission.Decision, error) {
+		return admission.Allow("planned").Would("write").Then(func(context.Context) (admission.Decision, error) {
 			s.Effects.Add(1)
 			return admission.Deny("lost", "a rival won").WithCode(http.StatusConflict), nil
 		}), nil
