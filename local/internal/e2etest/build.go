@@ -22,6 +22,14 @@ func Root() string {
 	return dir
 }
 
+// Build builds a stripped program of a module, given by its folder, and returns its path.
+func Build(t testing.TB, name, module string, args ...string) string {
+	t.Helper()
+	path, err := build(name, module, args...)
+	Must(t, err)
+	return path
+}
+
 // Admitfn builds the command and returns its path.
 func Admitfn(t testing.TB) string {
 	t.Helper()
@@ -35,9 +43,7 @@ func buildAdmitfn() (string, error) { return build("admitfn", ".", "./local/cmd/
 // LambdaBinary builds a function's stripped Lambda binary for this machine and returns its path.
 func LambdaBinary(t testing.TB, function string) string {
 	t.Helper()
-	path, err := build(function+"-lambda", ".", "-tags=lambda.norpc", "./functions/"+function+"/lambda")
-	Must(t, err)
-	return path
+	return Build(t, function+"-lambda", ".", "-tags=lambda.norpc", "./functions/"+function+"/lambda")
 }
 
 // build writes to bin/test, where the go command finds an earlier binary and skips

@@ -48,8 +48,7 @@ func CloudEnv() []string {
 // StartLambda runs a function with the given NAME=VALUE variables until the test ends.
 func StartLambda(t testing.TB, function string, env ...string) *Lambda {
 	t.Helper()
-	emulator, err := build("aws-lambda-rie", "local/tools", "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie")
-	Must(t, err)
+	emulator := Build(t, "aws-lambda-rie", "local/tools", "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie")
 	binary, l := LambdaBinary(t, function), &Lambda{Log: filepath.Join(t.TempDir(), "lambda.log")}
 	p, err := process.Start(t.Context(), process.Spec{Ports: 2, Ready: process.Listening, Log: l.Log, Command: func(ports []int) *exec.Cmd {
 		cmd := exec.Command(emulator, "--runtime-interface-emulator-address", process.Address(ports[0]), "--runtime-api-address", process.Address(ports[1]), binary)
