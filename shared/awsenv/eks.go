@@ -1,0 +1,62 @@
+package awsenv
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
+	"github.com/admitfn/admitfn/shared/internal/cloud"
+)
+
+// emptyPayload is the SHA-256 of no bytes.
+const emptyPayload = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+// signInToEKS makes the token that EKS takes: a presigned GetCallerIdentity URL,
+// bound to the cluster's name. Signing is local and takes microseconds, so each
+// call gets a new token and none can lapse during a freeze.
+func signInToEKS(cluster cloud.Cluster) (func(context.Context) (string, error), error) {
+	region := os.Getenv("AWS_REGION")
+	switch {
+	case cluster.Name == "":
+		return nil, errors.New("name: is required for EKS")
+	case region == "":
+		return nil, errors.New("AWS_REGION is not set")
+	}
+	// EKS insists on X-Amz-Expires, but honours every token for 15 minutes.
+	url := "https://" + stsHost(region) + "/?Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60"
+	signer := v4.NewSigner()
+	return func(ctx context.Context) (string, error) {
+		role, err := credentials(ctx)
+		if err != nil {
+			return "", err
+		}
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+		if err != nil {
+			return "", err
+		}
+		req.Header.Set("X-K8s-Aws-Id", cluster.Name)
+		signed, _, err := signer.PresignHTTP(ctx, role, req, emptyPayload, "sts", region, time.Now())
+		if err != nil {
+			return "", fmt.Errorf("presign the EKS token: %w", err)
+		}
+		return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(signed)), nil
+	}, nil
+}
+
+// stsHost spares every cold start the STS client, of which only this would be used.
+func stsHost(region string) string {
+	switch {
+	case strings.HasPrefix(region, "cn-"):
+		return "sts." + region + ".amazonaws.com.cn"
+	case strings.HasPrefix(region, "eusc-"):
+		return "sts." + region + ".amazonaws.eu"
+	}
+	return "sts." + region + ".amazonaws.com"
+}
