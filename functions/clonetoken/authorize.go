@@ -1,0 +1,109 @@
+package clonetoken
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+// access is what the cluster says about a clone from another namespace.
+type access struct{ permitted, namespaceExists bool }
+
+// authorize sends every review and the look-up side by side, so that they cost one
+// round trip. If any fails there is no verdict, whatever the others said.
+func (n *notary) authorize(ctx context.Context, user admission.User, from source) (access, error) {
+	calls, ctx := errgroup.WithContext(ctx)
+	ask := func(allowed *bool, group, resource, subresource string) {
+		calls.Go(func() (err error) {
+			*allowed, err = n.review(ctx, user, attributes{
+				Verb: "create", Group: group, Resource: resource, Subresource: subresource, Namespace: from.Namespace, Name: from.Name,
+			})
+			return err
+		})
+	}
+	var cloneSource, pods, claims, pvcs, exists bool
+	ask(&cloneSource, "cdi.kubevirt.io", "datavolumes", "source")
+	ask(&pods, "", "pods", "")
+	if from.kind == snapshot {
+		ask(&claims, "", "persistentvolumeclaims", "")
+		ask(&pvcs, "", "pvcs", "") // no such resource exists, but CDI asks for it, so roles grant it
+	}
+	calls.Go(func() (err error) {
+		exists, err = n.namespaceExists(ctx, from.Namespace)
+		return err
+	})
+	if err := calls.Wait(); err != nil {
+		return access{}, err
+	}
+	// Whoever can run a pod can mount a claim. To read a snapshot they must also make a claim of it.
+	couldMount := pods && (from.kind == claim || claims || pvcs)
+	return access{permitted: cloneSource || couldMount, namespaceExists: exists}, nil
+}
+
+// attributes is a SubjectAccessReview's resourceAttributes.
+type attributes struct {
+	Verb        string `json:"verb"`
+	Group       string `json:"group,omitempty"`
+	Resource    string `json:"resource"`
+	Subresource string `json:"subresource,omitempty"`
+	Namespace   string `json:"namespace"`
+	Name        string `json:"name"`
+}
+
+type accessReview struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Spec       struct {
+		User   string   `json:"user"`
+		UID    string   `json:"uid,omitempty"`
+		Groups []string `json:"groups,omitempty"`
+		// Extra is how a cloud's authorizer knows the user.
+		Extra      map[string][]string `json:"extra,omitempty"`
+		Attributes attributes          `json:"resourceAttributes"`
+	} `json:"spec"`
+}
+
+func (n *notary) review(ctx context.Context, user admission.User, action attributes) (bool, error) {
+	question := accessReview{APIVersion: "authorization.k8s.io/v1", Kind: "SubjectAccessReview"}
+	spec := &question.Spec
+	spec.User, spec.UID, spec.Groups, spec.Extra, spec.Attributes = user.Username, user.UID, user.Groups, user.Extra, action
+	var answer struct {
+		Status struct {
+			Allowed *bool `json:"allowed"`
+		} `json:"status"`
+	}
+	if err := n.cluster.Create(ctx, kube.Path(question.APIVersion, "subjectaccessreviews", "", ""), &question, &answer); err != nil {
+		return false, fmt.Errorf("review the user's access: %w", err)
+	}
+	if answer.Status.Allowed == nil {
+		return false, errors.New("review the user's access: the answer holds no verdict")
+	}
+	return *answer.Status.Allowed, nil
+}
+
+func (n *notary) namespaceExists(ctx context.Context, name string) (bool, error) {
+	if !addressable(name) {
+		return false, nil
+	}
+	err := n.cluster.Get(ctx, kube.Path("v1", "namespaces", "", name), nil)
+	if err != nil && !kube.IsStatus(err, http.StatusNotFound) {
+		return false, fmt.Errorf("look up the source namespace: %w", err)
+	}
+	return err == nil, nil
+}
+
+// notPermitted says nothing of what exists in the source namespace, nor whether that does.
+func notPermitted(user string, asked, from source) string {
+	what, alternative := fmt.Sprintf("%s %s", asked.kind, asked.ref), "pods"
+	if from.kind == snapshot {
+		alternative = "both pods and persistentvolumeclaims"
+	}
+	return fmt.Sprintf("%s: user %q may not clone %s; ask for the right to create datavolumes/source (API group cdi.kubevirt.io), or %s, in namespace %.*q",
+		asked.field(), user, what, alternative, maxName, from.Namespace)
+}

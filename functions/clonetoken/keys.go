@@ -1,0 +1,102 @@
+package clonetoken
+
+import (
+	"bytes"
+	"context"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/cache"
+)
+
+// minBits is the size of CDI's own key, and the least that PS256 allows.
+const minBits = 2048
+
+// KeyID returns the kid of the tokens that a key signs, which a probe reports too:
+// the first 16 hex digits of the SHA-256 of the public key in PKIX DER form.
+func KeyID(public *rsa.PublicKey) string {
+	der, _ := x509.MarshalPKIXPublicKey(public) // it fails only for other types of key
+	sum := sha256.Sum256(der)
+	return hex.EncodeToString(sum[:8])
+}
+
+type key struct {
+	id      string
+	private *rsa.PrivateKey
+}
+
+// keyring holds the secret's keys, at least one. The first signs and all verify.
+type keyring []key
+
+func (r keyring) signer() key { return r[0] }
+
+func cacheKeys(env admission.Env) *cache.Value[keyring] {
+	return cache.New(env.Now, func(ctx context.Context) (keyring, cache.Life, error) {
+		life := cache.Life{Fresh: 5 * time.Minute, Usable: time.Hour}
+		if env.Key == nil {
+			return nil, life, errors.New("no signing key is configured: set ADMITFN_KEY")
+		}
+		text, err := env.Key(ctx)
+		if err != nil {
+			return nil, life, fmt.Errorf("fetch the signing key: %w", err)
+		}
+		keys, err := parseKeys(text)
+		return keys, life, err
+	})
+}
+
+// parseKeys takes the whole secret or none of it. Its errors reach users, so
+// they hold nothing that came from the secret, not even a parser's message.
+func parseKeys(text []byte) (keyring, error) {
+	var keys keyring
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		private, err := parseKey(block)
+		if err != nil {
+			return nil, fmt.Errorf("signing key %d of the secret %w", len(keys)+1, err)
+		}
+		keys = append(keys, key{KeyID(&private.PublicKey), private})
+	}
+	switch {
+	// pem.Decode passes over a damaged block, which would make the next key the signer.
+	case bytes.Count(text, []byte("-----BEGIN")) != len(keys) || bytes.Count(text, []byte("-----END")) != len(keys):
+		return nil, errors.New("the signing key is corrupt: its secret holds a damaged PEM block")
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, errors.New("the signing key is missing: its secret is empty")
+	case len(keys) == 0:
+		return nil, errors.New("the signing key is not PEM; if it comes from a Kubernetes Secret, decode the base64 first")
+	}
+	return keys, nil
+}
+
+// parseKey returns errors that complete a sentence about the key.
+func parseKey(block *pem.Block) (*rsa.PrivateKey, error) {
+	var parsed any
+	var err error
+	switch {
+	case block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
+		return nil, errors.New("is encrypted; store it with no passphrase")
+	case block.Type == "RSA PRIVATE KEY":
+		parsed, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+	case block.Type == "PRIVATE KEY":
+		parsed, err = x509.ParsePKCS8PrivateKey(block.Bytes)
+	case block.Type == "PUBLIC KEY" || block.Type == "RSA PUBLIC KEY":
+		return nil, errors.New("is a public key; store the private one")
+	}
+	private, isRSA := parsed.(*rsa.PrivateKey)
+	switch {
+	case err != nil:
+		return nil, errors.New("is corrupt")
+	case !isRSA:
+		return nil, errors.New("is not an RSA key in PKCS#1 or PKCS#8 form")
+	case private.N.BitLen() < minBits:
+		return nil, fmt.Errorf("has %d bits; want at least %d", private.N.BitLen(), minBits)
+	}
+	return private, nil
+}
