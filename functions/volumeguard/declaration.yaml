@@ -1,1 +1,69 @@
-routes: []
+# Go embeds this file and Terraform reads it.
+settings:
+  strict: {type: boolean, default: false}
+  reservations: {type: boolean, default: true}
+
+needs: [cluster]
+
+routes:
+  - name: validate
+    type: validating
+    privileged: {setting: reservations, value: true}
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, replicasets, daemonsets], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [replicationcontrollers], scope: Namespaced}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs], scope: Namespaced}
+      - {apiGroups: [tkestack.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [tapps], scope: Namespaced}
+      - {apiGroups: [autoscaling], apiVersions: [v1, v2], operations: [CREATE, UPDATE], resources: [horizontalpodautoscalers], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, persistentvolumeclaims], scope: Namespaced}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/scale, statefulsets/scale, replicasets/scale], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [replicationcontrollers/scale], scope: Namespaced}
+      - {apiGroups: [tkestack.io], apiVersions: [v1], operations: [UPDATE], resources: [tapps/scale], scope: Namespaced}
+    matchConditions:
+      - name: not-opted-out
+        expression: >-
+          object.metadata.?annotations[?'admitfn/volumeguard'].orValue('') != 'skip'
+      - name: not-a-child
+        expression: >-
+          request.kind.kind in ['PersistentVolumeClaim', 'HorizontalPodAutoscaler'] ||
+          !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
+          (request.kind.kind == 'Pod' || o.?apiVersion.orValue('') + '/' + o.?kind.orValue('') in
+          ['apps/v1/Deployment', 'batch/v1/CronJob']))
+      - name: changes-the-spec
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec.orValue(null) != oldObject.?spec.orValue(null)
+      # A TApp has no schema, so the type of each list and map is checked before it is walked.
+      - name: can-involve-a-claim
+        expression: >-
+          request.kind.kind == 'Scale' ? object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0) :
+          request.kind.kind == 'HorizontalPodAutoscaler' ? object.?spec.?maxReplicas.orValue(0) > 1 :
+          request.kind.kind == 'PersistentVolumeClaim' ? !('ReadWriteMany' in object.?spec.?accessModes.orValue([])) :
+          ([dyn(object), dyn(object.?spec.?template.orValue(null)), dyn(object.?spec.?jobTemplate.?spec.?template.orValue(null))] +
+          (type(object.?spec.?templatePool.orValue(null)) == map ? object.spec.templatePool.map(name, object.spec.templatePool[name]) : []))
+          .exists(pod, type(pod.?spec.?volumes.orValue(null)) == list && pod.spec.volumes.exists(v, v.?persistentVolumeClaim.hasValue()))
+    probe:
+      apiVersion: apps/v1
+      kind: Deployment
+      spec:
+        selector: {matchLabels: {app: admitfn-probe}}
+        template:
+          metadata: {labels: {app: admitfn-probe}}
+          spec:
+            containers: [{name: probe, image: probe}]
+            volumes: [{name: probe, persistentVolumeClaim: {claimName: admitfn-probe}}]
+
+rbac:
+  - rules:
+      - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+      - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [get]}
+      - {apiGroups: [""], resources: [pods], verbs: [list]}
+      - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list]}
+      - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list]}
+      - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+      - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+      - {apiGroups: [tkestack.io], resources: [tapps], verbs: [get, list]}
+  - when: {setting: reservations, value: true}
+    namespace: admitfn-system
+    rules:
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
