@@ -1,9 +1,11 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/admitfn/admitfn/shared/config"
@@ -19,6 +21,10 @@ const (
 	PubSub         Delivery = "pubsub"        // the data of a messagePublished CloudEvent
 )
 
+// namespacesAtOnce is enough that a few slow namespaces leave the rest of a batch
+// its time, and few enough not to flood the API server.
+const namespacesAtOnce = 8
+
 // Event is a past request that a behaviour may act on. It gets the same
 // exemptions, mode, side effect and log line as a review.
 type Event struct {
@@ -27,20 +33,21 @@ type Event struct {
 }
 
 // HandleEvents makes a handler for a route of type "events". An error from read
-// refuses the whole batch; read leaves out an event that it cannot use.
-func HandleEvents(read func(via Delivery, batch []byte) ([]Event, error)) Handler {
+// refuses the whole delivery, so one bad entry must not cause it. The events of one
+// namespace are decided in order, one at a time; different namespaces side by side.
+func HandleEvents(read func(via Delivery, body []byte) ([]Event, error)) Handler {
 	return Handler{read: read}
 }
 
 // Deliver handles a batch that the platform itself has authenticated. An error
 // asks the platform to deliver it again.
-func (s *Server) Deliver(ctx context.Context, via Delivery, batch []byte) error {
+func (s *Server) Deliver(ctx context.Context, via Delivery, body []byte) error {
 	if via == "" || via != s.delivery {
 		return fmt.Errorf("%s is not set up for %s delivery", s.cfg.Function, via)
 	}
 	ctx, cancel := context.WithDeadline(ctx, withinPlatform(ctx, time.Now().Add(maxTimeout)))
 	defer cancel()
-	err := s.events(ctx, &s.routes[0], via, batch)
+	err := s.events(ctx, &s.routes[0], via, body)
 	if rejected, ok := errors.AsType[*rejection](err); ok {
 		s.logRejection(ctx, rejected)
 	}
@@ -57,18 +64,58 @@ func (s *Server) checkDelivery() error {
 	return nil
 }
 
-// events decides every event of a batch, whatever becomes of the others.
-func (s *Server) events(ctx context.Context, route *config.Route, via Delivery, batch []byte) error {
-	events, err := guarded(func() ([]Event, error) { return s.behaviour.Routes[route.Name].read(via, batch) })
+// events decides every event of a batch, whatever becomes of the others. The log
+// has each failure; the error has their number and one of them.
+func (s *Server) events(ctx context.Context, route *config.Route, via Delivery, body []byte) error {
+	batch, err := guarded(func() ([]Event, error) { return s.behaviour.Routes[route.Name].read(via, body) })
 	if err != nil {
 		return badRequest(err)
 	}
-	var failures []error
-	for _, event := range events {
-		start := time.Now()
-		d, err := s.decide(ctx, &event.Request, event.Decide)
-		s.logDecision(ctx, route.Name, &event.Request, d, err, start)
-		failures = append(failures, err)
+	var (
+		workers  sync.WaitGroup
+		turns    = make(chan struct{}, namespacesAtOnce)
+		mu       sync.Mutex
+		failures int
+		example  error
+	)
+	for _, events := range byNamespace(batch) {
+		turns <- struct{}{}
+		workers.Go(func() {
+			defer func() { <-turns }()
+			for _, event := range events {
+				if err := s.event(ctx, route, event); err != nil {
+					mu.Lock()
+					failures, example = failures+1, cmp.Or(example, err)
+					mu.Unlock()
+				}
+			}
+		})
 	}
-	return errors.Join(failures...)
+	workers.Wait()
+	if failures > 0 {
+		return fmt.Errorf("%d of %d events failed: %w", failures, len(batch), example)
+	}
+	return nil
+}
+
+func (s *Server) event(ctx context.Context, route *config.Route, event *Event) error {
+	start := time.Now()
+	d, err := s.decide(ctx, &event.Request, event.Decide)
+	s.logDecision(ctx, route.Name, &event.Request, d, err, start)
+	return err
+}
+
+// byNamespace groups events, in the order in which each namespace first appears.
+func byNamespace(events []Event) [][]*Event {
+	var groups [][]*Event
+	place := map[string]int{}
+	for i := range events {
+		at, seen := place[events[i].Request.Namespace]
+		if !seen {
+			at, groups = len(groups), append(groups, nil)
+			place[events[i].Request.Namespace] = at
+		}
+		groups[at] = append(groups[at], &events[i])
+	}
+	return groups
 }
