@@ -1,19 +1,50 @@
-// Package autonamespace is not built yet: it declares no route, so it is never called.
+// Package autonamespace creates a missing namespace on first use, with the labels
+// and the objects that the operator chose.
+//
+// A stock API server refuses a write to a missing namespace before it calls any
+// webhook, so there are two triggers: the audit event of such a refusal, and a
+// webhook for API servers that run without NamespaceLifecycle. It reads namespaces,
+// changes none but its own, deletes nothing, and neither patches nor refuses a request.
 package autonamespace
 
 import (
+	"context"
 	_ "embed"
+	"net/http"
 
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/config"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 //go:embed declaration.yaml
 var declaration []byte
 
-// Function returns the autonamespace webhook.
+// Function returns the autonamespace function.
 func Function() admission.Function {
-	return admission.Function{Name: "autonamespace", Declaration: declaration, New: func(*config.Config, admission.Env) (admission.Behaviour, error) {
-		return admission.Behaviour{}, nil
-	}}
+	return admission.Function{Name: "autonamespace", Declaration: declaration, New: newBehaviour}
+}
+
+func newBehaviour(cfg *config.Config, env admission.Env) (admission.Behaviour, error) {
+	s, err := readSettings(cfg)
+	if err != nil {
+		return admission.Behaviour{}, err
+	}
+	p := &provisioner{settings: s, cluster: env.Cluster}
+	return admission.Behaviour{
+		Routes: map[string]admission.Handler{
+			"audit":     admission.HandleEvents((&auditTrigger{p, env.Now}).read),
+			"provision": admission.Handle((&webhookTrigger{provisioner: p, now: env.Now}).admit),
+		},
+		Checks: []admission.Check{{Name: "cluster", Run: p.check}},
+	}, nil
+}
+
+// check reads a namespace, which shows that the function's role is bound as well
+// as that the cluster answers.
+func (p *provisioner) check(ctx context.Context) (string, error) {
+	if err := p.cluster.Get(ctx, namespacePath("default"), nil); !kube.IsStatus(err, http.StatusNotFound) {
+		return "", err
+	}
+	return "", nil
 }

@@ -1,1 +1,85 @@
-routes: []
+# Go embeds this file and Terraform reads it.
+settings:
+  trigger: {type: string, values: [audit, webhook], default: audit}
+  allow: {type: list, default: ["*"]}
+  deny: {type: list}
+  labels: {type: object}
+  annotations: {type: object}
+  objects: {type: list}
+
+needs: [cluster]
+
+routes:
+  - name: audit
+    type: events
+    when: {setting: trigger, value: audit}
+    privileged: {}
+    noNamespaceSelector: true
+
+  # Mutating, though it never patches: NamespaceExists runs before every validating webhook.
+  - name: provision
+    type: mutating
+    when: {setting: trigger, value: webhook}
+    privileged: {}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: Never
+    noNamespaceSelector: true
+    excludeSelf: true
+    rules:
+      # "*" covers no subresource.
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*"], scope: Namespaced}
+    matchConditions:
+      - name: not-a-lease-event-or-access-review
+        expression: >-
+          !(request.resource.?group.orValue('') + '/' + request.resource.resource in
+          ['coordination.k8s.io/leases', '/events', 'events.k8s.io/events', 'authorization.k8s.io/localsubjectaccessreviews'])
+      # These make most of a cluster's creates. The function itself leaves out the other system users.
+      - name: not-a-controller-or-node
+        expression: >-
+          !['system:serviceaccount:kube-system:', 'system:kube-', 'system:node:'].exists(prefix,
+          request.userInfo.?username.orValue('').startsWith(prefix))
+    probe:
+      apiVersion: v1
+      kind: ConfigMap
+
+rbac:
+  - rules:
+      # update marks a namespace of ours as finished.
+      - {apiGroups: [""], resources: [namespaces], verbs: [get, create, update]}
+      - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [get, create]}
+      - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
+
+# The webhook trigger needs NamespaceLifecycle off. This policy takes over that plugin's two guards.
+objects:
+  - when: {setting: trigger, value: webhook}
+    object:
+      apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingAdmissionPolicy
+      metadata:
+        name: admitfn-autonamespace
+        labels: {app.kubernetes.io/part-of: admitfn}
+      spec:
+        failurePolicy: Fail
+        matchConstraints:
+          resourceRules:
+            - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [namespaces], resourceNames: [default, kube-system, kube-public]}
+            - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*/*"], scope: Namespaced}
+        validations:
+          - expression: request.operation != 'DELETE'
+            reason: Forbidden
+            message: this namespace may not be deleted
+          - expression: request.operation != 'CREATE' || namespaceObject.?status.?phase.orValue('') != 'Terminating'
+            reason: Forbidden
+            # Some clients look for these words, which are NamespaceLifecycle's.
+            messageExpression: >-
+              'unable to create new content in namespace ' + request.namespace + ' because it is being terminated'
+  - when: {setting: trigger, value: webhook}
+    object:
+      apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingAdmissionPolicyBinding
+      metadata:
+        name: admitfn-autonamespace
+        labels: {app.kubernetes.io/part-of: admitfn}
+      spec:
+        policyName: admitfn-autonamespace
+        validationActions: [Deny]

@@ -1,0 +1,126 @@
+// Package audit finds, in the audit logs of three platforms, the writes that an API
+// server refused because their namespace was missing.
+//
+// A malformed entry is counted and skipped. Only a fault in the envelope is an
+// error, and no error quotes the input.
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// MaxBatch is the most bytes that a delivery may hold, packed or unpacked. Whatever
+// they are, they can be read and decided in 128 MB of memory.
+const MaxBatch = 8 << 20
+
+var errTooLarge = fmt.Errorf("the batch is over %d MiB", MaxBatch>>20)
+
+// Refusal is a write that failed because its namespace was missing.
+type Refusal struct {
+	// Request has the impersonated user, if there was one.
+	admission.Request
+	UserAgent    string
+	Unauthorized bool
+	// Time is zero if the entry gives none.
+	Time time.Time
+}
+
+// Read hands each refusal in a delivery to visit, and counts the entries that it
+// could not read. After an error the refusals seen so far are not to be acted on.
+func Read(via admission.Delivery, body []byte, visit func(*Refusal)) (unreadable int, err error) {
+	if len(body) > MaxBatch {
+		return 0, errTooLarge
+	}
+	found := func(r *Refusal, err error) {
+		if err != nil {
+			unreadable++
+		} else if r != nil {
+			visit(r)
+		}
+	}
+	switch via {
+	case admission.AuditWebhook:
+		err = readEventList(body, found)
+	case admission.CloudWatchLogs:
+		err = readCloudWatch(body, found)
+	case admission.PubSub:
+		err = readPubSub(body, found)
+	default:
+		err = fmt.Errorf("unknown delivery %q", via)
+	}
+	return unreadable, err
+}
+
+// sink takes the result of reading one entry: a refusal, an error, or neither
+// for an entry about something else.
+type sink func(*Refusal, error)
+
+// status is the part of a Kubernetes Status that tells what was not found.
+type status struct {
+	Code    int `json:"code"`
+	Details struct {
+		Kind string `json:"kind"`
+		Name string `json:"name"`
+	} `json:"details"`
+}
+
+func (s *status) misses(namespace string) bool {
+	return s.Code == http.StatusNotFound && s.Details.Kind == "namespaces" && s.Details.Name == namespace
+}
+
+// isWrite is true of the requests that can create an object in a namespace:
+// server-side apply is a patch, and some resources are created by an update.
+func isWrite(verb, namespace string, r admission.Resource) bool {
+	return (verb == "create" || verb == "update" || verb == "patch") && namespace != "" && (r.Group != "" || r.Resource != "namespaces")
+}
+
+// verdict is the authorizer's, from an event's annotations or an entry's labels.
+type verdict struct {
+	Decision string `json:"authorization.k8s.io/decision"`
+}
+
+func (v verdict) forbids() bool { return v.Decision != "" && v.Decision != "allow" }
+
+// decode is lenient, as the objects that an entry quotes are none of our business.
+func decode(what string, raw []byte, into any) error {
+	err := json.Unmarshal(raw, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		return nil
+	}
+	if bad, ok := errors.AsType[*json.SemanticError](err); ok {
+		return fmt.Errorf("malformed %s: unexpected value at %.100q", what, bad.JSONPointer)
+	}
+	return fmt.Errorf("malformed %s: not JSON, or cut off", what)
+}
+
+// each is a JSON array that is handed over item by item and never held as a slice,
+// which for many small items would take ten times the memory of the text.
+type each struct{ visit func(jsontext.Value) }
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (e *each) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	first, err := dec.ReadToken()
+	switch {
+	case err != nil || first.Kind() == 'n':
+		return err
+	case first.Kind() != '[':
+		return errors.New("not a list")
+	}
+	for dec.PeekKind() != ']' {
+		item, err := dec.ReadValue()
+		if err != nil {
+			return err
+		}
+		e.visit(item)
+	}
+	_, err = dec.ReadToken()
+	return err
+}

@@ -1,0 +1,105 @@
+package audit
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// logEntry is a Cloud Audit Logs entry. It has no request URI and no groups.
+type logEntry struct {
+	InsertID  string    `json:"insertId"`
+	Timestamp time.Time `json:"timestamp"`
+	Labels    struct {
+		verdict
+		DryRun string `json:"command.gke.io/dryRun"`
+	} `json:"labels"`
+	Payload struct {
+		ServiceName        string `json:"serviceName"`
+		MethodName         string `json:"methodName"`
+		ResourceName       string `json:"resourceName"`
+		AuthenticationInfo struct {
+			PrincipalEmail string `json:"principalEmail"`
+		} `json:"authenticationInfo"`
+		RequestMetadata struct {
+			UserAgent string `json:"callerSuppliedUserAgent"`
+		} `json:"requestMetadata"`
+		// Response is a Status, the user's object in any shape, or absent.
+		Response jsontext.Value `json:"response"`
+		Status   struct {
+			Code    int    `json:"code"`
+			Message string `json:"message"`
+		} `json:"status"`
+	} `json:"protoPayload"`
+}
+
+// readPubSub reads the data of a messagePublished CloudEvent: one entry from a log sink.
+func readPubSub(body []byte, found sink) error {
+	var envelope struct {
+		Message *struct {
+			Data []byte `json:"data"`
+		} `json:"message"`
+	}
+	if err := decode("Pub/Sub event", body, &envelope); err != nil {
+		return err
+	}
+	if envelope.Message == nil {
+		return errors.New("the Pub/Sub event has no message")
+	}
+	found(readLogEntry(envelope.Message.Data))
+	return nil
+}
+
+func readLogEntry(raw []byte) (*Refusal, error) {
+	var e logEntry
+	if err := decode("log entry", raw, &e); err != nil {
+		return nil, err
+	}
+	p := &e.Payload
+	// A custom resource's method starts with its own reversed group, so only the end is fixed.
+	verb := p.MethodName[strings.LastIndexByte(p.MethodName, '.')+1:]
+	req := parseResourceName(p.ResourceName)
+	if p.ServiceName != "k8s.io" || !isWrite(verb, req.Namespace, req.Resource) || !e.misses(req.Namespace) {
+		return nil, nil
+	}
+	req.UID, req.Operation, req.DryRun = e.InsertID, strings.ToUpper(verb), e.Labels.DryRun != ""
+	req.User.Username = p.AuthenticationInfo.PrincipalEmail
+	return &Refusal{Request: req, UserAgent: p.RequestMetadata.UserAgent, Unauthorized: e.Labels.forbids(), Time: e.Timestamp}, nil
+}
+
+// misses goes by the response. GKE leaves that out for Secrets, ConfigMaps and
+// custom resources; then the message is all there is.
+func (e *logEntry) misses(namespace string) bool {
+	if e.Payload.Status.Code == 0 { // a success, whatever the response holds
+		return false
+	}
+	var response struct {
+		Kind string `json:"kind"`
+		status
+	}
+	if decode("response", e.Payload.Response, &response) == nil && response.Kind == "Status" {
+		return response.misses(namespace)
+	}
+	return e.Payload.Status.Message == `namespaces "`+namespace+`" not found`
+}
+
+// parseResourceName reads GROUP/VERSION/namespaces/NAMESPACE/RESOURCE[/NAME[/SUBRESOURCE]].
+// Any other form gives a request with no namespace.
+func parseResourceName(name string) admission.Request {
+	parts := strings.SplitN(name, "/", 7)
+	if len(parts) < 5 || parts[2] != "namespaces" {
+		return admission.Request{}
+	}
+	parts = append(parts, "", "")
+	if parts[0] == "core" {
+		parts[0] = ""
+	}
+	return admission.Request{
+		Resource:  admission.Resource{Group: parts[0], Version: parts[1], Resource: parts[4]},
+		Namespace: parts[3], Name: parts[5], SubResource: parts[6],
+	}
+}

@@ -1,0 +1,107 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+// maxGroups is far above what an identity provider puts in a token. A list of
+// short names takes many times its size once decoded, so it needs a limit.
+const maxGroups = 256 << 10
+
+// event is an audit.k8s.io/v1 Event at any level from Metadata up.
+type event struct {
+	AuditID          string `json:"auditID"`
+	Stage            string `json:"stage"`
+	RequestURI       string `json:"requestURI"`
+	Verb             string `json:"verb"`
+	User             user   `json:"user"`
+	ImpersonatedUser *user  `json:"impersonatedUser"`
+	UserAgent        string `json:"userAgent"`
+	ObjectRef        struct {
+		APIGroup    string `json:"apiGroup"`
+		APIVersion  string `json:"apiVersion"`
+		Resource    string `json:"resource"`
+		Subresource string `json:"subresource"`
+		Namespace   string `json:"namespace"`
+		Name        string `json:"name"`
+	} `json:"objectRef"`
+	ResponseStatus status    `json:"responseStatus"`
+	StageTimestamp time.Time `json:"stageTimestamp"`
+	Annotations    verdict   `json:"annotations"`
+}
+
+type user struct {
+	Username string         `json:"username"`
+	Groups   jsontext.Value `json:"groups"`
+}
+
+// readEventList reads what an API server's audit webhook sends.
+func readEventList(body []byte, found sink) error {
+	list := struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+		Items      each   `json:"items"`
+	}{Items: each{func(item jsontext.Value) { found(readEvent(item)) }}}
+	if err := decode("EventList", body, &list); err != nil {
+		return err
+	}
+	if list.APIVersion != "audit.k8s.io/v1" || list.Kind != "EventList" {
+		return errors.New("the body is not an audit.k8s.io/v1 EventList")
+	}
+	return nil
+}
+
+func readEvent(raw []byte) (*Refusal, error) {
+	var e event
+	if err := decode("event", raw, &e); err != nil {
+		return nil, err
+	}
+	ref := &e.ObjectRef
+	resource := admission.Resource{Group: ref.APIGroup, Version: ref.APIVersion, Resource: ref.Resource}
+	if e.Stage != "ResponseComplete" || !isWrite(e.Verb, ref.Namespace, resource) || !e.ResponseStatus.misses(ref.Namespace) {
+		return nil, nil
+	}
+	requester, err := cmp.Or(e.ImpersonatedUser, &e.User).read()
+	if err != nil {
+		return nil, err
+	}
+	return &Refusal{
+		Request: admission.Request{
+			UID: e.AuditID, Operation: strings.ToUpper(e.Verb), Resource: resource, SubResource: ref.Subresource,
+			Namespace: ref.Namespace, Name: ref.Name, User: requester, DryRun: isDryRun(e.RequestURI),
+		},
+		UserAgent: e.UserAgent, Unauthorized: e.Annotations.forbids(), Time: e.StageTimestamp,
+	}, nil
+}
+
+func (u *user) read() (admission.User, error) {
+	out := admission.User{Username: u.Username}
+	switch {
+	case len(u.Groups) == 0:
+		return out, nil
+	case len(u.Groups) > maxGroups:
+		return out, errors.New("the user has too many groups")
+	}
+	err := decode("list of groups", u.Groups, &out.Groups)
+	return out, err
+}
+
+// isDryRun looks at the query, as nothing else in an event shows a dry run.
+func isDryRun(requestURI string) bool {
+	_, query, _ := strings.Cut(requestURI, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		key, _, _ := strings.Cut(pair, "=")
+		if key, err := url.QueryUnescape(key); err == nil && key == "dryRun" {
+			return true
+		}
+	}
+	return false
+}

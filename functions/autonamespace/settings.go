@@ -1,0 +1,150 @@
+package autonamespace
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/admitfn/admitfn/shared/config"
+)
+
+type settings struct {
+	// Trigger selects a route in the declaration.
+	Trigger     string            `json:"trigger"`
+	Allow       config.Globs      `json:"allow"`
+	Deny        config.Globs      `json:"deny"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+	Objects     []manifest        `json:"objects"`
+}
+
+// manifest is an object to create in each new namespace.
+type manifest struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name        string            `json:"name"`
+		Namespace   string            `json:"namespace,omitzero"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec jsontext.Value `json:"spec,omitzero"`
+}
+
+func readSettings(cfg *config.Config) (settings, error) {
+	var s settings
+	if err := cfg.Decode(&s); err != nil {
+		return s, err
+	}
+	if err := s.check(cfg.Function); err != nil {
+		return s, err
+	}
+	s.Deny = append(s.Deny, "kube-*")
+	for _, name := range cfg.Declaration.ExcludedNamespaces {
+		s.Deny = append(s.Deny, config.Glob(name))
+	}
+	// Quotas go last: until a controller has counted, a new one refuses what it limits.
+	var quotas, others []manifest
+	for _, m := range s.Objects {
+		if m.Kind == "ResourceQuota" {
+			quotas = append(quotas, m)
+		} else {
+			others = append(others, m)
+		}
+	}
+	s.Objects = slices.Concat(others, quotas)
+	return s, nil
+}
+
+// check finds at start what would otherwise leave every new namespace half-made.
+func (s *settings) check(at string) error {
+	if len(s.Allow) == 0 {
+		return fmt.Errorf("%s.allow: name at least one pattern, or leave the key out to allow every name", at)
+	}
+	if err := checkMetadata(at, s.Labels, s.Annotations); err != nil {
+		return err
+	}
+	for _, key := range []string{managedByLabel, corev1.LabelMetadataName} {
+		if _, set := s.Labels[key]; set {
+			return fmt.Errorf("%s.labels.%s: this label is set for you", at, key)
+		}
+	}
+	for _, key := range []string{requestedByAnnotation, provisionedAnnotation} {
+		if _, set := s.Annotations[key]; set {
+			return fmt.Errorf("%s.annotations.%s: this annotation is set for you", at, key)
+		}
+	}
+	seen := map[string]bool{}
+	for i, m := range s.Objects {
+		at := fmt.Sprintf("%s.objects[%d]", at, i)
+		if err := m.check(at); err != nil {
+			return err
+		}
+		id := m.Kind + " " + m.Metadata.Name
+		if seen[id] {
+			return fmt.Errorf("%s: %s is listed twice", at, id)
+		}
+		seen[id] = true
+	}
+	return nil
+}
+
+func (m *manifest) check(at string) error {
+	var spec any
+	apiVersion := "v1"
+	switch m.Kind {
+	case "LimitRange":
+		spec = new(corev1.LimitRangeSpec)
+	case "ResourceQuota":
+		spec = new(corev1.ResourceQuotaSpec)
+	case "NetworkPolicy":
+		spec, apiVersion = new(networkingv1.NetworkPolicySpec), "networking.k8s.io/v1"
+	default:
+		return fmt.Errorf("%s.kind: %q is not one of LimitRange, NetworkPolicy, ResourceQuota", at, m.Kind)
+	}
+	switch {
+	case m.APIVersion != apiVersion:
+		return fmt.Errorf("%s.apiVersion: want %s for a %s, got %q", at, apiVersion, m.Kind, m.APIVersion)
+	case m.Metadata.Name == "":
+		return fmt.Errorf("%s.metadata.name: is required", at)
+	case m.Metadata.Namespace != "":
+		return fmt.Errorf("%s.metadata.namespace: leave it out; the object is created in each new namespace", at)
+	case len(m.Spec) == 0 || m.Spec.Kind() == 'n':
+		return fmt.Errorf("%s.spec: is required", at)
+	}
+	if err := invalid(at+".metadata.name", validation.IsDNS1123Subdomain(m.Metadata.Name)); err != nil {
+		return err
+	}
+	if err := checkMetadata(at+".metadata", m.Metadata.Labels, m.Metadata.Annotations); err != nil {
+		return err
+	}
+	return config.Decode(at+".spec", m.Spec, spec)
+}
+
+func checkMetadata(at string, labels, annotations map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if err := invalid(at+".labels."+key, append(validation.IsQualifiedName(key), validation.IsValidLabelValue(labels[key])...)); err != nil {
+			return err
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		// The API server ignores case in an annotation's prefix.
+		if err := invalid(at+".annotations."+key, validation.IsQualifiedName(strings.ToLower(key))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func invalid(at string, faults []string) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", at, faults[0])
+}
