@@ -80,10 +80,10 @@ func (p *provisioner) plan(ctx context.Context, j job) (admission.Decision, erro
 	case ns == nil && j.finishOnly:
 		return admission.Allow("too-old"), nil
 	case ns == nil:
-		return admission.Allow("missing").
+		return admission.Allow("missing").Would("create the namespace " + j.name).
 			Then(func(ctx context.Context) (admission.Decision, error) { return p.create(ctx, j) }), nil
 	case ns.halfMade():
-		return admission.Allow("half-made").
+		return admission.Allow("half-made").Would("finish setting up the namespace " + j.name).
 			Then(func(ctx context.Context) (admission.Decision, error) { return p.finish(ctx, j, ns, "finished") }), nil
 	}
 	j.settled()

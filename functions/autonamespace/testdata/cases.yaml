@@ -27,6 +27,12 @@
   config: *webhook
   object: {apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: other}}
 
+- name: warn mode says what it would create
+  config: {trigger: webhook, mode: warn}
+  object: *configmap
+  want:
+    warnings: [would create the namespace team-a]
+
 - name: audit mode is silent
   config: {trigger: webhook, mode: audit}
   object: *configmap
