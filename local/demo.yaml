@@ -1,6 +1,15 @@
 # The configuration that "make run" uses.
 gomaxprocs: {}
-sidecar: {}
+sidecar:
+  templates:
+    logs:
+      containers:
+        - name: log-shipper
+          image: example.com/log-shipper:1
+          resources: {limits: {cpu: 200m, memory: 64Mi}}
+          volumeMounts: [{name: logs, mountPath: /logs, readOnly: true}]
+      volumes: [{name: logs, emptyDir: {}}]
+      volumeMounts: [{name: logs, mountPath: /var/log/app}]
 clonetoken: {}
 volumeguard: {}
 autonamespace: {}

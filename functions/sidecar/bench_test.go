@@ -1,0 +1,59 @@
+package sidecar
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+)
+
+const benchmarkSettings = `{osiris: {image: i}, templates: ` + collidingTemplates + `}`
+
+func repeat(n int, format string) string {
+	list := make([]string, n)
+	for i := range list {
+		// A step that shares no factor with n gives each number once, out of order.
+		list[i] = fmt.Sprintf(format, 1000+i*7919%n)
+	}
+	return strings.Join(list, ", ")
+}
+
+// BenchmarkGrowth injects two templates and the proxy. Ten times the
+// containers, ports or variables may cost at most twelve times as much.
+func BenchmarkGrowth(b *testing.B) {
+	s := newServer(b, benchmarkSettings)
+	for _, shape := range []struct{ name, spec, item string }{
+		{"containers", "containers: [%s]", "{name: c%[1]d, image: i, ports: [{containerPort: %[1]d}]}"},
+		{"ports", "containers: [{name: app, image: i, ports: [%s]}]", "{containerPort: %d, protocol: TCP}"},
+		{"variables", "containers: [{name: app, image: i, ports: [{containerPort: 80}], env: [%s]}]", "{name: V%d, value: v}"},
+	} {
+		for _, n := range []int{10, 100, 1000, 10000} {
+			b.Run(fmt.Sprintf("%s=%d", shape.name, n), func(b *testing.B) {
+				pod := newPod(b, optIn+`, admitfn/sidecars: "one,two"`, fmt.Sprintf(shape.spec, repeat(n, shape.item)))
+				body := admissiontest.Body(b, creation(), pod, nil)
+				var answer []byte
+				var err error
+				b.ReportAllocs()
+				for b.Loop() {
+					if answer, err = s.Review(b.Context(), "inject", body); err != nil {
+						b.Fatal(err)
+					}
+				}
+				if admissiontest.Field(b, answer, "/response/patch") == nil || admissiontest.Field(b, answer, "/response/warnings") != nil {
+					b.Fatalf("not all was injected: %.200s", answer)
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkLoad is the settings' share of a cold start, less the first use of each type.
+func BenchmarkLoad(b *testing.B) {
+	settings := admissiontest.JSON(b, benchmarkSettings)
+	for b.Loop() {
+		if _, err := Function().Configure(settings); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
