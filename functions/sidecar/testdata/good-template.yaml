@@ -27,7 +27,7 @@ volumes:
   - name: sourceless
   - {name: facts, downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}}
   - {name: files, configMap: {name: c, defaultMode: 0644, items: [{key: k, path: a/b}]}}
-  - {name: token, projected: {sources: [{serviceAccountToken: {path: token}}]}}
+  - {name: merged, projected: {sources: [{configMap: {name: c}}, {secret: {name: s}}]}}
 volumeMounts: [{name: files, mountPath: /a, subPath: a}, {name: files, mountPath: /b}]
 labels: {empty: ""}
 annotations: {Example.com/Role: "any: [text"}
