@@ -35,6 +35,7 @@
   ownRule: true
 - fault: '.initContainers[0].restartPolicy: write Always'
   template: {initContainers: [{name: c, image: i, restartPolicy: always}]}
+  ownRule: true
 - fault: '.initContainers[0].livenessProbe: an init container takes it only'
   template: {initContainers: [{name: c, image: i, livenessProbe: {tcpSocket: {port: 1}}}]}
 - fault: '.initContainers[0].readinessProbe: an init container takes it only'
