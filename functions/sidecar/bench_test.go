@@ -8,7 +8,14 @@ import (
 	"github.com/admitfn/admitfn/shared/admission/admissiontest"
 )
 
-const benchmarkSettings = `{osiris: {image: i}, templates: ` + collidingTemplates + `}`
+const benchmarkSettings = `
+osiris: {image: i}
+templates:
+  logs:
+    containers: [{name: shipper, image: i, resources: {limits: {cpu: 100m}}, volumeMounts: [{name: logs, mountPath: /logs}]}]
+    volumes: [{name: logs, emptyDir: {}}]
+    env: [{name: LOG_DIR, value: /var/log/app}]
+    volumeMounts: [{name: logs, mountPath: /var/log/app}]`
 
 func repeat(n int, format string) string {
 	list := make([]string, n)
@@ -19,18 +26,20 @@ func repeat(n int, format string) string {
 	return strings.Join(list, ", ")
 }
 
-// BenchmarkGrowth injects two templates and the proxy. Ten times the
+// BenchmarkGrowth injects a template and the proxy. Ten times the
 // containers, ports or variables may cost at most twelve times as much.
 func BenchmarkGrowth(b *testing.B) {
+	// An API server fills these in before it calls.
+	const defaults = "resources: {}, terminationMessagePath: /dev/termination-log, terminationMessagePolicy: File, imagePullPolicy: Always"
 	s := newServer(b, benchmarkSettings)
 	for _, shape := range []struct{ name, spec, item string }{
-		{"containers", "containers: [%s]", "{name: c%[1]d, image: i, ports: [{containerPort: %[1]d}]}"},
+		{"containers", "containers: [%s]", "{name: c%[1]d, image: i, ports: [{containerPort: %[1]d, protocol: TCP}], " + defaults + "}"},
 		{"ports", "containers: [{name: app, image: i, ports: [%s]}]", "{containerPort: %d, protocol: TCP}"},
 		{"variables", "containers: [{name: app, image: i, ports: [{containerPort: 80}], env: [%s]}]", "{name: V%d, value: v}"},
 	} {
 		for _, n := range []int{10, 100, 1000, 10000} {
 			b.Run(fmt.Sprintf("%s=%d", shape.name, n), func(b *testing.B) {
-				pod := newPod(b, optIn+`, admitfn/sidecars: "one,two"`, fmt.Sprintf(shape.spec, repeat(n, shape.item)))
+				pod := newPod(b, optIn+`, admitfn/sidecars: logs`, fmt.Sprintf(shape.spec, repeat(n, shape.item)))
 				body := admissiontest.Body(b, creation(), pod, nil)
 				var answer []byte
 				var err error

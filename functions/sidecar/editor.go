@@ -59,16 +59,16 @@ func (e *editor) addContainer(path admission.Path, index int, view container, va
 	if e.taken[view.Name] {
 		return
 	}
-	list := &e.pod.Spec.Containers
+	into := &e.pod.Spec.Containers
 	if path == initContainersPath {
-		list = &e.pod.Spec.InitContainers
+		into = &e.pod.Spec.InitContainers
 	}
-	if index == len(*list) {
-		e.patch.Append(path, len(*list), value)
+	if index == len(*into) {
+		e.patch.Append(path, len(*into), value)
 	} else {
-		e.patch.Insert(path, len(*list), index, value)
+		e.patch.Insert(path, len(*into), index, value)
 	}
-	e.taken[view.Name], *list = true, slices.Insert(*list, index, view)
+	e.taken[view.Name], *into = true, slices.Insert(*into, index, view)
 }
 
 // annotate adds an annotation unless the pod has it. A pod that asks for a

@@ -7,16 +7,26 @@ import (
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
+const (
+	// maxRepeatedBytes keeps a pod of countless containers from exhausting the
+	// function's memory. It is the most that an API server takes in one request.
+	maxRepeatedBytes = 3 << 20
+	// maxEnvFromWarnings leaves room for the others: an API server passes on about 4 KB of warnings.
+	maxEnvFromWarnings = 10
+)
+
 // addTemplates adds what the pod lacks of the templates. Where two of them use
 // one name, path or key, the one that was asked for first wins.
 func (e *editor) addTemplates(asked []*template) {
 	var templates []*template
 	var names []string
+	room := maxRepeatedBytes
 	for _, t := range asked {
-		if why := t.obstacle(e.pod); why != nil {
+		if why := t.obstacle(e.pod, room); why != nil {
 			e.skip("template "+t.name, why)
 			continue
 		}
+		room -= t.repeatedBytes(e.pod)
 		templates, names = append(templates, t), append(names, t.name)
 	}
 	if len(templates) == 0 {
@@ -39,12 +49,25 @@ func (e *editor) addTemplates(asked []*template) {
 	}
 }
 
-func (t *template) obstacle(pod *podView) *obstacle {
+// repeatedBytes is about what the variables and mounts, given to every container, add to a patch.
+func (t *template) repeatedBytes(pod *podView) int {
+	each := 0
+	for _, entries := range [][]entry{t.env, t.mounts} {
+		for _, e := range entries {
+			each += len(`{"op":"add","path":"/spec/containers/0/volumeMounts/-","value":},`) + len(e.written)
+		}
+	}
+	return each * len(pod.Spec.Containers)
+}
+
+func (t *template) obstacle(pod *podView, room int) *obstacle {
 	switch {
 	case t.linux && pod.windows():
 		return &obstacle{"windows", "this is a Windows pod, and the template has a container with no securityContext.windowsOptions"}
 	case t.netAdmin && pod.Spec.HostNetwork:
 		return &obstacle{"host-network", "with hostNetwork its privileged or NET_ADMIN container could change the node's network"}
+	case t.repeatedBytes(pod) > room:
+		return &obstacle{"too-large", "with its env and volumeMounts in each of so many containers, the pod would be too large"}
 	}
 	return nil
 }
@@ -115,7 +138,7 @@ func (e *editor) extendOwnContainers(templates []*template) {
 	}
 }
 
-func (e *editor) addEnv(list admission.Path, c *container, env *offer) {
+func (e *editor) addEnv(at admission.Path, c *container, env *offer) {
 	declined := make([]bool, len(env.entries))
 	for _, v := range c.Env {
 		env.decline(declined, v.Name)
@@ -125,18 +148,18 @@ func (e *editor) addEnv(list admission.Path, c *container, env *offer) {
 		if declined[i] {
 			continue
 		}
-		e.patch.Append(list, len(c.Env), v.written)
+		e.patch.Append(at, len(c.Env), &env.entries[i].written)
 		// The request shows the prefix of an envFrom source, but not its keys.
 		if slices.ContainsFunc(c.EnvFrom, func(s envSource) bool { return len(v.key) > len(s.Prefix) && strings.HasPrefix(v.key, s.Prefix) }) {
 			hiding = append(hiding, v.key)
 		}
 	}
-	if len(hiding) > 0 {
+	if len(hiding) > 0 && len(e.warnings) < maxEnvFromWarnings {
 		e.warn("container %.63q: any value from envFrom is overridden by the injected %s; to keep your own, set it under env", c.Name, strings.Join(hiding, ", "))
 	}
 }
 
-func (e *editor) addMounts(list admission.Path, c *container, mounts *offer) {
+func (e *editor) addMounts(at admission.Path, c *container, mounts *offer) {
 	declined := make([]bool, len(mounts.entries))
 	for _, m := range c.VolumeMounts {
 		mounts.decline(declined, mountKey(m.MountPath))
@@ -144,9 +167,9 @@ func (e *editor) addMounts(list admission.Path, c *container, mounts *offer) {
 	for _, d := range c.VolumeDevices {
 		mounts.decline(declined, mountKey(d.DevicePath))
 	}
-	for i, m := range mounts.entries {
+	for i := range mounts.entries {
 		if !declined[i] {
-			e.patch.Append(list, len(c.VolumeMounts), m.written)
+			e.patch.Append(at, len(c.VolumeMounts), &mounts.entries[i].written)
 		}
 	}
 }

@@ -96,11 +96,11 @@ func (e *editor) addOsiris(o *osiris) {
 	}
 	spec := &e.pod.Spec
 	// The original puts its containers last, and the fork first.
-	place := func(list []container, first int) int {
+	place := func(among []container, first int) int {
 		if o.fork() {
-			return min(first, len(list))
+			return min(first, len(among))
 		}
-		return len(list)
+		return len(among)
 	}
 	e.addContainer(initContainersPath, place(spec.InitContainers, 0), container{Name: proxyInitName}, o.initContainer(e.pod, ports))
 	proxy := o.proxy(e.pod, ports)

@@ -11,12 +11,12 @@ import (
 type podView struct {
 	admission.Object
 	Spec struct {
-		InitContainers []container `json:"initContainers"`
-		Containers     []container `json:"containers"`
-		Volumes        []named     `json:"volumes"`
-		RestartPolicy  string      `json:"restartPolicy"`
-		HostNetwork    bool        `json:"hostNetwork"`
-		OS             named       `json:"os"`
+		InitContainers list[container] `json:"initContainers"`
+		Containers     list[container] `json:"containers"`
+		Volumes        []named         `json:"volumes"`
+		RestartPolicy  string          `json:"restartPolicy"`
+		HostNetwork    bool            `json:"hostNetwork"`
+		OS             named           `json:"os"`
 		NodeSelector   struct {
 			OS     string `json:"kubernetes.io/os"`
 			BetaOS string `json:"beta.kubernetes.io/os"`
@@ -33,10 +33,10 @@ type named struct {
 }
 
 type container struct {
-	Name         string      `json:"name"`
-	Env          []envVar    `json:"env"`
-	EnvFrom      []envSource `json:"envFrom"`
-	Ports        []port      `json:"ports"`
+	Name         string       `json:"name"`
+	Env          list[envVar] `json:"env"`
+	EnvFrom      []envSource  `json:"envFrom"`
+	Ports        list[port]   `json:"ports"`
 	VolumeMounts []struct {
 		MountPath string `json:"mountPath"`
 	} `json:"volumeMounts"`
@@ -92,9 +92,9 @@ func (p *numericPort) UnmarshalJSON(raw []byte) error {
 // containers yields the init containers, then the others.
 func (p *podView) containers() iter.Seq[*container] {
 	return func(yield func(*container) bool) {
-		for _, list := range [][]container{p.Spec.InitContainers, p.Spec.Containers} {
-			for i := range list {
-				if !yield(&list[i]) {
+		for _, each := range [][]container{p.Spec.InitContainers, p.Spec.Containers} {
+			for i := range each {
+				if !yield(&each[i]) {
 					return
 				}
 			}

@@ -75,18 +75,20 @@ func newMappings(pod *podView, free *portPool) (string, *obstacle) {
 
 // appPorts returns the distinct TCP ports that are to be proxied, in ascending order.
 func appPorts(pod *podView) ([]int, *obstacle) {
-	var ports []int
-	declared := false
-	for _, c := range pod.Spec.Containers {
-		for _, p := range c.Ports {
-			declared = true
+	declared := 0
+	for i := range pod.Spec.Containers {
+		declared += len(pod.Spec.Containers[i].Ports)
+	}
+	ports := make([]int, 0, declared)
+	for i := range pod.Spec.Containers {
+		for _, p := range pod.Spec.Containers[i].Ports {
 			if p.Protocol == "" || p.Protocol == "TCP" {
 				ports = append(ports, p.ContainerPort)
 			}
 		}
 	}
 	switch {
-	case !declared:
+	case declared == 0:
 		return nil, &obstacle{"no-ports", "the pod's containers declare no ports; add the containerPort that the app serves on"}
 	case len(ports) == 0:
 		return nil, &obstacle{"no-tcp-ports", "it carries only TCP, and the pod declares only UDP or SCTP ports"}
@@ -105,20 +107,20 @@ func appPorts(pod *podView) ([]int, *obstacle) {
 // skippedPorts reads the annotation's numbers and names. A typing error there
 // stops the injection: to go on would break the very port that was to be spared.
 func skippedPorts(pod *podView) (map[int]bool, *obstacle) {
-	list := items(pod.Meta().Annotations[skipPortsAnnotation])
+	listed := items(pod.Meta().Annotations[skipPortsAnnotation])
 	skipped, found := map[int]bool{}, map[string]bool{}
-	for _, item := range list {
+	for _, item := range listed {
 		n := portNumber(item)
 		skipped[n], found[item] = n != 0, n != 0
 	}
 	for c := range pod.containers() {
 		for _, p := range c.Ports {
-			if _, listed := found[p.Name]; listed {
+			if _, ok := found[p.Name]; ok {
 				skipped[p.ContainerPort], found[p.Name] = true, true
 			}
 		}
 	}
-	for _, item := range list {
+	for _, item := range listed {
 		if !found[item] {
 			return nil, &obstacle{"bad-skip-ports", fmt.Sprintf("%s: %.40q is neither a port number nor the name of a declared port", skipPortsAnnotation, item)}
 		}
@@ -138,11 +140,12 @@ func portNumber(text string) int {
 // portPool hands out, in ascending order, the ports that a pod shows no sign of using.
 type portPool struct {
 	next int
-	used map[int]bool
+	// used has a bit for each port.
+	used [(maxPort + 1) / 8]byte
 }
 
 func newPortPool(pod *podView, base int) *portPool {
-	pool := &portPool{next: base, used: map[int]bool{}}
+	pool := &portPool{next: base}
 	for c := range pod.containers() {
 		for _, p := range c.Ports {
 			pool.reserve(p.ContainerPort)
@@ -159,11 +162,16 @@ func newPortPool(pod *podView, base int) *portPool {
 	return pool
 }
 
-func (p *portPool) reserve(n int) { p.used[n] = true }
+// reserve ignores a number that is no port: the API server will refuse that pod.
+func (p *portPool) reserve(n int) {
+	if n > 0 && n <= maxPort {
+		p.used[n/8] |= 1 << (n % 8)
+	}
+}
 
 // take returns a number above maxPort once the ports have run out.
 func (p *portPool) take() int {
-	for p.used[p.next] {
+	for p.next <= maxPort && p.used[p.next/8]&(1<<(p.next%8)) != 0 {
 		p.next++
 	}
 	p.next++

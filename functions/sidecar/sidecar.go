@@ -113,9 +113,9 @@ func (in *injector) find(names []string) ([]*template, error) {
 }
 
 // items splits an annotation at commas, and drops spaces and empty items.
-func items(list string) []string {
+func items(text string) []string {
 	var all []string
-	for item := range strings.SplitSeq(list, ",") {
+	for item := range strings.SplitSeq(text, ",") {
 		if item = strings.TrimSpace(item); item != "" {
 			all = append(all, item)
 		}

@@ -131,6 +131,8 @@ func TestSkipsNameTheirReason(t *testing.T) {
 		{"a mapping out of range", withOsiris, optIn, survivor("70000:80"), "name-taken", "no valid PORT_MAPPINGS"},
 		{"a skipped port out of range", withOsiris, optIn + `, admitfn/skip-ports: "70000"`, app, "bad-skip-ports", `"70000" is neither`},
 		{"the old label of Windows nodes", withOsiris, optIn, app + ", nodeSelector: {beta.kubernetes.io/os: windows}", "windows", "Windows"},
+		{"too many containers for a long variable", `{templates: {t: {env: [{name: A, value: ` + strings.Repeat("a", 32<<10) + `}]}}}`,
+			"admitfn/sidecars: t", "containers: [" + repeat(100, "{name: c%d}") + "]", "too-large", "too large"},
 		{"no containers", withOsiris, optIn, "", "no-ports", "no ports"},
 		{"a privileged template on the host network", `{templates: {t: {containers: [{name: c, image: i, securityContext: {privileged: true}}]}}}`,
 			"admitfn/sidecars: t", app + ", hostNetwork: true", "host-network", "hostNetwork"},
@@ -158,4 +160,19 @@ func TestMountOfAMissingVolumeGetsAWarning(t *testing.T) {
 		Warnings: []string{`template t mounts the volume "data", which the pod lacks`},
 		Fields:   map[string]jsontext.Value{"/spec/containers/0/volumeMounts/0/name": jsontext.Value(`"data"`)},
 	}.Check(t, send(t, s, creation(), newPod(t, "admitfn/sidecars: t", app), nil), false)
+}
+
+func TestEnvFromWarningsLeaveRoomForASkip(t *testing.T) {
+	s := newServer(t, `{osiris: {image: i}, templates: {t: {env: [{name: A}]}}}`)
+	got := send(t, s, creation(), newPod(t, optIn+", admitfn/sidecars: t", "containers: ["+repeat(100, "{name: c%d, envFrom: [{}]}")+"]"), nil)
+	if len(got.Warnings) != 11 || !strings.Contains(got.Warnings[10], "no ports") {
+		t.Errorf("warnings = %q", got.Warnings)
+	}
+}
+
+func TestPortOutOfRangeIsLeftToTheAPIServer(t *testing.T) {
+	spec := "containers: [{name: app, ports: [{containerPort: 70000}, {containerPort: -9}], livenessProbe: {httpGet: {port: 70000}}}]"
+	if got := send(t, newServer(t, withOsiris), creation(), newPod(t, optIn, spec), nil); !got.Allowed {
+		t.Errorf("denied: %s", got.Message)
+	}
 }
