@@ -40,43 +40,6 @@ type User struct {
 	Extra    map[string][]string `json:"extra,omitempty"`
 }
 
-// Object is embedded in a behaviour's view: a struct with only those fields of
-// the object that the behaviour reads.
-type Object struct {
-	// Metadata is nil if the object has none; [Object.Meta] is safe to read.
-	Metadata *Meta `json:"metadata"`
-}
-
-// Meta is the part of an object's metadata that behaviours read.
-type Meta struct {
-	Name              string            `json:"name"`
-	GenerateName      string            `json:"generateName"`
-	Namespace         string            `json:"namespace"`
-	UID               string            `json:"uid"`
-	Generation        int64             `json:"generation"`
-	DeletionTimestamp string            `json:"deletionTimestamp"`
-	Labels            map[string]string `json:"labels"`
-	Annotations       map[string]string `json:"annotations"`
-	OwnerReferences   []Owner           `json:"ownerReferences"`
-}
-
-// Owner is an owner reference.
-type Owner struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Name       string `json:"name"`
-	UID        string `json:"uid"`
-	Controller bool   `json:"controller"`
-}
-
-// Meta returns the object's metadata, or empty metadata.
-func (o *Object) Meta() *Meta {
-	if o.Metadata == nil {
-		return &Meta{}
-	}
-	return o.Metadata
-}
-
 // Matches reports whether one of the webhook rules covers the request.
 func (r *Request) Matches(rules []config.Rule) bool {
 	return slices.ContainsFunc(rules, func(rule config.Rule) bool {

@@ -1,0 +1,91 @@
+package admission
+
+import (
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Object is embedded in a behaviour's view: a struct with only those fields of
+// the object that the behaviour reads.
+type Object struct {
+	// Metadata is nil if the object has none; [Object.Meta] is safe to read.
+	Metadata *Meta `json:"metadata"`
+}
+
+// Meta is the part of an object's metadata that behaviours read.
+type Meta struct {
+	Name              string            `json:"name"`
+	GenerateName      string            `json:"generateName"`
+	Namespace         string            `json:"namespace"`
+	UID               string            `json:"uid"`
+	Generation        int64             `json:"generation"`
+	DeletionTimestamp string            `json:"deletionTimestamp"`
+	Labels            map[string]string `json:"labels"`
+	Annotations       Annotations       `json:"annotations"`
+	OwnerReferences   []Owner           `json:"ownerReferences"`
+	// ManagedFields is named only to be passed over in one step; an unknown field is skipped token by token.
+	ManagedFields unread `json:"managedFields,omitzero"`
+}
+
+// Owner is an owner reference.
+type Owner struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	UID        string `json:"uid"`
+	Controller bool   `json:"controller"`
+}
+
+// Meta returns the object's metadata, or empty metadata.
+func (o *Object) Meta() *Meta {
+	if o.Metadata == nil {
+		return &Meta{}
+	}
+	return o.Metadata
+}
+
+type unread struct{}
+
+func (*unread) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	_, err := dec.ReadValue()
+	return err
+}
+
+// Annotations are an object's annotations. kubectl's copy of the whole object is
+// there as an empty string: no behaviour reads it, and it is slow to unescape.
+type Annotations map[string]string
+
+// UnmarshalJSONFrom reads a map of strings.
+func (a *Annotations) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	open, err := dec.ReadToken()
+	if err != nil || open.Kind() == 'n' {
+		return err
+	}
+	if open.Kind() != '{' {
+		return errNotStrings
+	}
+	*a = Annotations{}
+	for dec.PeekKind() != '}' {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return err
+		}
+		key := token.String()
+		if token, err = dec.ReadToken(); err != nil {
+			return err
+		}
+		switch kind := token.Kind(); {
+		case kind == 'n', kind == '"' && key == "kubectl.kubernetes.io/last-applied-configuration":
+			(*a)[key] = ""
+		case kind == '"':
+			(*a)[key] = token.String()
+		default:
+			return errNotStrings
+		}
+	}
+	_, err = dec.ReadToken()
+	return err
+}
+
+var errNotStrings = errors.New("annotations must be a map of strings")
