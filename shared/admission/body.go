@@ -14,22 +14,27 @@ import (
 const (
 	// maxBody fits an UPDATE review: two objects of the API server's own 3 MiB limit.
 	maxBody = 7 << 20
-	// smallBody covers nearly every review. Larger ones take turns, so that a burst of
-	// them cannot exhaust memory and a stalled one cannot hold up ordinary requests.
-	smallBody   = 128 << 10
+	// chunkSize holds nearly every review whole. A larger body is charged to a common
+	// budget chunk by chunk as it arrives, so a stalled sender holds only what it has sent.
+	chunkSize   = 64 << 10
+	chunkBudget = 3 * maxBody / chunkSize
+	// largeAtOnce bounds the memory for decoding, which is a few times a body's size.
 	largeAtOnce = 2
 )
 
+type chunk [chunkSize]byte
+
 // bodyReader reads request bodies within a limit on size, time and total memory.
 type bodyReader struct {
-	buffers sync.Pool
-	large   chan struct{}
+	chunks        sync.Pool
+	budget, turns chan struct{}
 }
 
 func newBodyReader() *bodyReader {
 	return &bodyReader{
-		buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }},
-		large:   make(chan struct{}, largeAtOnce),
+		chunks: sync.Pool{New: func() any { return new(chunk) }},
+		budget: make(chan struct{}, chunkBudget),
+		turns:  make(chan struct{}, largeAtOnce),
 	}
 }
 
@@ -43,52 +48,70 @@ func (b *bodyReader) read(ctx context.Context, w http.ResponseWriter, r *http.Re
 	deadline, _ := ctx.Deadline()
 	_ = connection.SetReadDeadline(deadline)
 
-	buffer := b.buffers.Get().(*bytes.Buffer)
-	buffer.Reset()
-	release = func() { b.buffers.Put(buffer) }
-	if _, err = buffer.ReadFrom(io.LimitReader(r.Body, smallBody+1)); err == nil && buffer.Len() > smallBody {
-		head := buffer
-		defer b.buffers.Put(head)
-		body, release, err = b.readLarge(ctx, r, head.Bytes())
-	} else {
-		body = buffer.Bytes()
+	first := b.chunks.Get().(*chunk)
+	release = func() { b.chunks.Put(first) }
+	if body, err = fill(r.Body, first); err == nil && len(body) == chunkSize {
+		defer release()
+		body, err = b.readLarge(ctx, r.Body, body)
+		release = func() { <-b.turns }
 	}
 	if err != nil {
-		return nil, nil, readFailure(err)
+		return nil, nil, err
 	}
 	// Left in place, the deadline would cancel the request's context with the wrong cause.
 	_ = connection.SetReadDeadline(time.Time{})
 	return body, release, nil
 }
 
-func (b *bodyReader) readLarge(ctx context.Context, r *http.Request, head []byte) ([]byte, func(), error) {
+// readLarge reads the rest of a body, and returns the whole with a turn to decode it.
+func (b *bodyReader) readLarge(ctx context.Context, r io.Reader, first []byte) ([]byte, error) {
+	parts := [][]byte{first}
+	defer func() {
+		for range parts[1:] {
+			<-b.budget
+		}
+	}()
+	for size := len(first); len(parts[len(parts)-1]) == chunkSize; {
+		select {
+		case b.budget <- struct{}{}:
+		default: // waiting here, half-read bodies could wait on each other
+			return nil, errBusy()
+		}
+		part, err := fill(r, new(chunk))
+		parts, size = append(parts, part), size+len(part)
+		if err != nil {
+			return nil, err
+		}
+		if size > maxBody {
+			return nil, errTooLarge()
+		}
+	}
 	select {
-	case b.large <- struct{}{}:
+	case b.turns <- struct{}{}:
+		return bytes.Join(parts, nil), nil
 	case <-ctx.Done():
-		return nil, nil, reject(http.StatusServiceUnavailable, "too many large requests at once")
+		return nil, errBusy()
 	}
-	release := func() { <-b.large }
-	buffer := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 2*smallBody)+bytes.MinRead))
-	buffer.Write(head)
-	_, err := buffer.ReadFrom(io.LimitReader(r.Body, int64(maxBody+1-len(head))))
-	if err == nil && buffer.Len() > maxBody {
-		err = errTooLarge()
+}
+
+// fill reads until the chunk is full or the body ends.
+func fill(r io.Reader, into *chunk) ([]byte, error) {
+	size := 0
+	for size < chunkSize {
+		n, err := r.Read(into[size:])
+		size += n
+		switch {
+		case err == io.EOF:
+			return into[:size], nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, reject(http.StatusRequestTimeout, "the body did not arrive before the deadline")
+		case err != nil:
+			return nil, reject(http.StatusBadRequest, "read the body: "+err.Error())
+		}
 	}
-	if err != nil {
-		release()
-		return nil, nil, err
-	}
-	return buffer.Bytes(), release, nil
+	return into[:], nil
 }
 
 func errTooLarge() error { return reject(http.StatusRequestEntityTooLarge, "the body is over 7 MiB") }
 
-func readFailure(err error) error {
-	if _, ok := errors.AsType[*rejection](err); ok {
-		return err
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return reject(http.StatusRequestTimeout, "the body did not arrive before the deadline")
-	}
-	return reject(http.StatusBadRequest, "read the body: "+err.Error())
-}
+func errBusy() error { return reject(http.StatusServiceUnavailable, "too many large requests at once") }

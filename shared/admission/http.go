@@ -59,8 +59,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		status = http.StatusGatewayTimeout
 	}
-	if status == http.StatusMethodNotAllowed {
+	switch status {
+	case http.StatusMethodNotAllowed:
 		w.Header().Set("Allow", http.MethodPost)
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1") // with this the API server tries again, within its timeout
 	}
 	// The API server shows the user a text body, but only "unknown" for a JSON one.
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
