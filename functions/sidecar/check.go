@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/admitfn/admitfn/functions/sidecar/internal/podspec"
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
@@ -97,7 +97,7 @@ func (f *faults) metadata(at string, t *typedTemplate) {
 	}
 }
 
-func (f *faults) volume(at string, v *corev1.Volume, names map[string]bool) {
+func (f *faults) volume(at string, v *podspec.Volume, names map[string]bool) {
 	f.valid(at+".name", v.Name, content.IsDNS1123Label)
 	f.unique(at+".name", v.Name, names)
 	// With no source, a volume is an emptyDir.
@@ -125,7 +125,7 @@ func (f *faults) volume(at string, v *corev1.Volume, names map[string]bool) {
 	}
 }
 
-func (f *faults) files(at string, mode *int32, files []corev1.KeyToPath) {
+func (f *faults) files(at string, mode *int32, files []podspec.KeyToPath) {
 	f.unless(mode == nil || (*mode >= 0 && *mode <= 0o777), at+".defaultMode", "must be from 0 to 511, which is 0777 in octal")
 	for i, file := range files {
 		at := index(at+".items", i)
@@ -135,7 +135,7 @@ func (f *faults) files(at string, mode *int32, files []corev1.KeyToPath) {
 	}
 }
 
-func (f *faults) downwardFiles(at string, files []corev1.DownwardAPIVolumeFile) {
+func (f *faults) downwardFiles(at string, files []podspec.DownwardAPIVolumeFile) {
 	for i, file := range files {
 		at := index(at, i)
 		f.required(at+".path", file.Path)
@@ -149,7 +149,7 @@ func (f *faults) downwardFiles(at string, files []corev1.DownwardAPIVolumeFile) 
 }
 
 // fieldRef checks a use of the downward API. more is what it offers in this place alone.
-func (f *faults) fieldRef(at string, ref *corev1.ObjectFieldSelector, more ...string) {
+func (f *faults) fieldRef(at string, ref *podspec.ObjectFieldSelector, more ...string) {
 	if ref == nil {
 		return
 	}

@@ -6,16 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/admitfn/admitfn/functions/sidecar/internal/podspec"
 )
 
-func (f *faults) initContainer(at string, c *corev1.Container, names map[string]bool) {
+func (f *faults) initContainer(at string, c *podspec.Container, names map[string]bool) {
 	f.container(at, c, names)
 	if c.RestartPolicy != nil {
-		f.unless(*c.RestartPolicy == corev1.ContainerRestartPolicyAlways, at+".restartPolicy", "write Always for a native sidecar, or leave it out")
+		f.unless(*c.RestartPolicy == "Always", at+".restartPolicy", "write Always for a native sidecar, or leave it out")
 		return
 	}
 	const onlyNative = "an init container takes it only with restartPolicy: Always"
@@ -25,12 +27,12 @@ func (f *faults) initContainer(at string, c *corev1.Container, names map[string]
 	f.unless(c.Lifecycle == nil, at+".lifecycle", onlyNative)
 }
 
-func (f *faults) container(at string, c *corev1.Container, names map[string]bool) {
+func (f *faults) container(at string, c *podspec.Container, names map[string]bool) {
 	f.valid(at+".name", c.Name, content.IsDNS1123Label)
 	f.unique(at+".name", c.Name, names)
 	f.image(at+".image", c.Image)
-	f.oneOf(at+".imagePullPolicy", string(c.ImagePullPolicy), "Always", "IfNotPresent", "Never")
-	f.oneOf(at+".terminationMessagePolicy", string(c.TerminationMessagePolicy), "File", "FallbackToLogsOnError")
+	f.oneOf(at+".imagePullPolicy", c.ImagePullPolicy, "Always", "IfNotPresent", "Never")
+	f.oneOf(at+".terminationMessagePolicy", c.TerminationMessagePolicy, "File", "FallbackToLogsOnError")
 	f.ports(at+".ports", c.Ports)
 	for i, v := range c.Env {
 		f.variable(index(at+".env", i), v)
@@ -55,7 +57,7 @@ func (f *faults) image(at, image string) {
 	f.unless(image == strings.TrimSpace(image), at, "has white space at an end")
 }
 
-func (f *faults) ports(at string, ports []corev1.ContainerPort) {
+func (f *faults) ports(at string, ports []podspec.ContainerPort) {
 	names := map[string]bool{}
 	for i, p := range ports {
 		at := index(at, i)
@@ -65,7 +67,7 @@ func (f *faults) ports(at string, ports []corev1.ContainerPort) {
 		if f.port(at+".containerPort", intstr.FromInt32(p.ContainerPort)); p.HostPort != 0 {
 			f.port(at+".hostPort", intstr.FromInt32(p.HostPort))
 		}
-		f.oneOf(at+".protocol", string(p.Protocol), "TCP", "UDP", "SCTP")
+		f.oneOf(at+".protocol", p.Protocol, "TCP", "UDP", "SCTP")
 	}
 }
 
@@ -77,7 +79,7 @@ func (f *faults) port(at string, port intstr.IntOrString) {
 	f.unless(port.IntVal >= 1 && port.IntVal <= maxPort, at, "must be from 1 to %d", maxPort)
 }
 
-func (f *faults) variable(at string, v corev1.EnvVar) {
+func (f *faults) variable(at string, v podspec.EnvVar) {
 	f.valid(at+".name", v.Name, validation.IsRelaxedEnvVarName)
 	from := v.ValueFrom
 	if from == nil {
@@ -107,7 +109,7 @@ func (f *faults) keyRef(at, name, key string) {
 	f.valid(at+".key", key, validation.IsConfigMapKey)
 }
 
-func (f *faults) envSource(at string, source corev1.EnvFromSource) {
+func (f *faults) envSource(at string, source podspec.EnvFromSource) {
 	f.unless(choices(source) == 1, at, "needs either configMapRef or secretRef")
 	if ref := source.ConfigMapRef; ref != nil {
 		f.valid(at+".configMapRef.name", ref.Name, content.IsDNS1123Subdomain)
@@ -117,31 +119,31 @@ func (f *faults) envSource(at string, source corev1.EnvFromSource) {
 	}
 }
 
-func builtIn(resource string) bool {
-	return resource == "cpu" || resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, corev1.ResourceHugePagesPrefix)
+func builtIn(name string) bool {
+	return name == "cpu" || name == "memory" || name == "ephemeral-storage" || strings.HasPrefix(name, "hugepages-")
 }
 
-func (f *faults) resources(at string, r corev1.ResourceRequirements) {
+func (f *faults) resources(at string, r podspec.ResourceRequirements) {
 	f.amounts(at+".limits.", r.Limits)
 	f.amounts(at+".requests.", r.Requests)
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
 		request := r.Requests[name]
 		if limit, ok := r.Limits[name]; ok {
-			f.unless(request.Cmp(limit) <= 0, at+".requests."+string(name), "%s is above the limit, %s", &request, &limit)
+			f.unless(request.Cmp(limit) <= 0, at+".requests."+name, "%s is above the limit, %s", &request, &limit)
 		}
 	}
 }
 
-func (f *faults) amounts(prefix string, amounts corev1.ResourceList) {
+func (f *faults) amounts(prefix string, amounts map[string]resource.Quantity) {
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		amount, at := amounts[name], prefix+string(name)
-		f.unless(builtIn(string(name)) || len(content.IsPrefixedLabelKey(string(name))) == 0, at,
+		amount, at := amounts[name], prefix+name
+		f.unless(builtIn(name) || len(content.IsPrefixedLabelKey(name)) == 0, at,
 			"a resource is cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME")
 		f.unless(amount.Sign() >= 0, at, "may not be negative")
 	}
 }
 
-func (f *faults) mounts(at string, mounts []corev1.VolumeMount) {
+func (f *faults) mounts(at string, mounts []podspec.VolumeMount) {
 	paths := map[string]bool{}
 	for i, m := range mounts {
 		at := index(at, i)
@@ -153,13 +155,13 @@ func (f *faults) mounts(at string, mounts []corev1.VolumeMount) {
 		f.relative(at+".subPathExpr", m.SubPathExpr)
 		f.unless(m.SubPath == "" || m.SubPathExpr == "", at+".subPathExpr", "cannot stand beside subPath")
 		if m.MountPropagation != nil {
-			f.oneOf(at+".mountPropagation", string(*m.MountPropagation), "None", "HostToContainer", "Bidirectional")
+			f.oneOf(at+".mountPropagation", *m.MountPropagation, "None", "HostToContainer", "Bidirectional")
 		}
 	}
 }
 
 // probe checks a probe. One that restarts its container must act on a single success.
-func (f *faults) probe(at string, p *corev1.Probe, restarts bool) {
+func (f *faults) probe(at string, p *podspec.Probe, restarts bool) {
 	if p == nil {
 		return
 	}
@@ -172,25 +174,25 @@ func (f *faults) probe(at string, p *corev1.Probe, restarts bool) {
 	f.unless(!restarts || p.SuccessThreshold <= 1, at+".successThreshold", "must be 1")
 }
 
-func (f *faults) hook(at string, h *corev1.LifecycleHandler) {
+func (f *faults) hook(at string, h *podspec.LifecycleHandler) {
 	if h != nil {
 		f.handler(at, choices(*h), h.Exec, h.HTTPGet, h.TCPSocket)
 	}
 }
 
-func (f *faults) handler(at string, count int, exec *corev1.ExecAction, get *corev1.HTTPGetAction, tcp *corev1.TCPSocketAction) {
+func (f *faults) handler(at string, count int, exec *podspec.ExecAction, get *podspec.HTTPGetAction, tcp *podspec.TCPSocketAction) {
 	f.unless(count == 1, at, "needs exactly one handler, such as exec or httpGet")
 	f.unless(exec == nil || len(exec.Command) > 0, at+".exec.command", "is required")
 	if get != nil {
 		f.port(at+".httpGet.port", get.Port)
-		f.oneOf(at+".httpGet.scheme", string(get.Scheme), "HTTP", "HTTPS")
+		f.oneOf(at+".httpGet.scheme", get.Scheme, "HTTP", "HTTPS")
 	}
 	if tcp != nil {
 		f.port(at+".tcpSocket.port", tcp.Port)
 	}
 }
 
-func (f *faults) security(at string, s *corev1.SecurityContext) {
+func (f *faults) security(at string, s *podspec.SecurityContext) {
 	if s == nil {
 		return
 	}
@@ -202,7 +204,7 @@ func (f *faults) security(at string, s *corev1.SecurityContext) {
 	f.unless(!privileged(s) || s.AllowPrivilegeEscalation == nil || *s.AllowPrivilegeEscalation,
 		at+".allowPrivilegeEscalation", "cannot be false in a privileged container")
 	if profile := s.SeccompProfile; profile != nil {
-		f.required(at+".seccompProfile.type", string(profile.Type))
-		f.oneOf(at+".seccompProfile.type", string(profile.Type), "RuntimeDefault", "Localhost", "Unconfined")
+		f.required(at+".seccompProfile.type", profile.Type)
+		f.oneOf(at+".seccompProfile.type", profile.Type, "RuntimeDefault", "Localhost", "Unconfined")
 	}
 }

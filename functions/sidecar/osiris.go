@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/admitfn/admitfn/functions/sidecar/internal/podspec"
 	"github.com/admitfn/admitfn/shared/config"
 )
 
@@ -56,7 +56,7 @@ func (o *osiris) check(at string) error {
 	f.unless(o.fork() || o.LogLevel == nil, at+".logLevel", "only the dailymotion profile takes it")
 	f.unless(o.fork() || o.OTLPEndpoint == "", at+".otlpEndpoint", "only the dailymotion profile takes it")
 	if o.Resources != nil {
-		var resources corev1.ResourceRequirements
+		var resources podspec.ResourceRequirements
 		if err := config.Decode(at+".resources", o.Resources, &resources); err != nil {
 			return errors.Join(append(f, err)...)
 		}

@@ -83,7 +83,7 @@ func (in *injector) admit(_ context.Context, _ *admission.Request, pod, _ *podVi
 	}
 	templates, err := in.find(names)
 	if err != nil {
-		return admission.Deny("unknown-template", err.Error()), nil //nolint:nilerr // The fault is the pod's, not ours.
+		return admission.Deny("unknown-template", err.Error()), nil
 	}
 	// Templates go first, so that the proxy's ports keep clear of theirs.
 	e := newEditor(pod)

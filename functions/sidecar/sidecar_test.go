@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,10 +54,9 @@ func send(t testing.TB, s *admission.Server, req admission.Request, pod, old jso
 
 func TestOptInIsReadAsOsirisReadsIt(t *testing.T) {
 	s := newServer(t, withOsiris)
-	for value, want := range map[string]bool{
-		"y": true, "YES": true, "True": true, "on": true, "1": true,
-		"t": false, "enabled": false, " true": false, "": false, "0": false,
-	} {
+	on, off := []string{"y", "YES", "True", "on", "1"}, []string{"t", "enabled", " true", "", "0"}
+	for _, value := range slices.Concat(on, off) {
+		want := slices.Contains(on, value)
 		got := send(t, s, creation(), newPod(t, fmt.Sprintf("%s: %q", deislabsOptIn, value), app), nil)
 		if (got.Patch != nil) != want || got.Warnings != nil {
 			t.Errorf("%q: patch %s, warnings %q; want a patch: %v", value, got.Patch, got.Warnings, want)

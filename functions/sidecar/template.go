@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/admitfn/admitfn/functions/sidecar/internal/podspec"
 	"github.com/admitfn/admitfn/shared/config"
 )
 
@@ -27,7 +27,7 @@ type templateOf[Container, Volume, Var, Mount any] struct {
 }
 
 type (
-	typedTemplate   = templateOf[corev1.Container, corev1.Volume, corev1.EnvVar, corev1.VolumeMount]
+	typedTemplate   = templateOf[podspec.Container, podspec.Volume, podspec.EnvVar, podspec.VolumeMount]
 	writtenTemplate = templateOf[jsontext.Value, jsontext.Value, jsontext.Value, jsontext.Value]
 )
 
@@ -177,12 +177,12 @@ func sortedPairs(m map[string]string) []pair {
 // mountKey is the same for each spelling of a path, such as "/data", "/data/" and "data".
 func mountKey(mountPath string) string { return path.Join("/", mountPath) }
 
-func privileged(s *corev1.SecurityContext) bool {
+func privileged(s *podspec.SecurityContext) bool {
 	return s != nil && s.Privileged != nil && *s.Privileged
 }
 
-func addsNetAdmin(s *corev1.SecurityContext) bool {
-	return s != nil && s.Capabilities != nil && slices.ContainsFunc(s.Capabilities.Add, func(c corev1.Capability) bool {
+func addsNetAdmin(s *podspec.SecurityContext) bool {
+	return s != nil && s.Capabilities != nil && slices.ContainsFunc(s.Capabilities.Add, func(c string) bool {
 		return c == "NET_ADMIN" || c == "CAP_NET_ADMIN" || c == "ALL"
 	})
 }
