@@ -25,48 +25,58 @@ type auditTrigger struct {
 // later refusal is news that the namespace has gone.
 type tried struct{ create, finish bool }
 
+// verdict decides one event. It holds on to little, as a batch may have 50,000.
+type verdict = func(context.Context) (admission.Decision, error)
+
 func (a *auditTrigger) read(via admission.Delivery, body []byte) ([]admission.Event, error) {
 	var events []admission.Event
 	namespaces := map[string]*tried{}
 	unreadable, err := audit.Read(via, body, func(r *audit.Refusal) {
-		sofar := namespaces[r.Namespace]
-		if sofar == nil {
-			sofar = &tried{}
-			namespaces[r.Namespace] = sofar
+		if reason := a.screenRefusal(r); reason != "" {
+			events = append(events, admission.Event{Request: r.Request, Decide: pass(reason)})
+			return
 		}
-		events = append(events, admission.Event{
-			Request: r.Request,
-			Decide:  func(ctx context.Context) (admission.Decision, error) { return a.decide(ctx, r, sofar) },
-		})
+		if namespaces[r.Namespace] == nil {
+			namespaces[r.Namespace] = &tried{}
+		}
+		// An old event may still finish a namespace. Once that exists the client's requests
+		// succeed, so the platform's retry of this very event is the only trigger to come.
+		j := job{name: r.Namespace, user: r.User.Username, finishOnly: a.now().Sub(r.Time) > maxAge, settled: func() {}}
+		events = append(events, admission.Event{Request: r.Request, Decide: a.once(j, namespaces[r.Namespace])})
 	})
 	if unreadable > 0 {
 		// One line in the log stands for them all. A retry would find them no better.
-		events = append(events, admission.Event{
-			Decide: func(context.Context) (admission.Decision, error) { return admission.Allow("unreadable-entries"), nil },
-		})
+		events = append(events, admission.Event{Decide: pass("unreadable-entries")})
 	}
 	return events, err
 }
 
-func (a *auditTrigger) decide(ctx context.Context, r *audit.Refusal, sofar *tried) (admission.Decision, error) {
-	if reason := a.screen(&r.Request); reason != "" {
-		return admission.Allow(reason), nil
+func pass(reason string) verdict {
+	return func(context.Context) (admission.Decision, error) { return admission.Allow(reason), nil }
+}
+
+func (a *auditTrigger) once(j job, sofar *tried) verdict {
+	return func(ctx context.Context) (admission.Decision, error) {
+		if sofar.create || (j.finishOnly && sofar.finish) {
+			return admission.Allow("repeated"), nil
+		}
+		sofar.create, sofar.finish = !j.finishOnly, true
+		return a.plan(ctx, j)
 	}
-	old := a.now().Sub(r.Time) > maxAge
-	switch {
+}
+
+func (a *auditTrigger) screenRefusal(r *audit.Refusal) string {
+	switch reason := a.screen(&r.Request); {
+	case reason != "":
+		return reason
 	case r.DryRun:
-		return admission.Allow("dry-run"), nil
+		return "dry-run"
 	case r.Unauthorized:
-		return admission.Allow("unauthorized"), nil
+		return "unauthorized"
 	case a.isOwn(r):
-		return admission.Allow("own-request"), nil
-	case sofar.create || (old && sofar.finish):
-		return admission.Allow("repeated"), nil
+		return "own-request"
 	}
-	sofar.create, sofar.finish = !old, true
-	// An old event may still finish a namespace. Once that exists the client's requests
-	// succeed, so the platform's retry of this very event is the only trigger to come.
-	return a.plan(ctx, job{name: r.Namespace, user: r.User.Username, finishOnly: old, settled: func() {}})
+	return ""
 }
 
 // isOwn recognises our write to a namespace that was deleted under us. The function

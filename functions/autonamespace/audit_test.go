@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -239,7 +240,7 @@ func TestFailedBatchIsReportedAndALateRetryFinishesIt(t *testing.T) {
 func TestBadEntryLosesNoOther(t *testing.T) {
 	hit := capturedEvents(t)[0]
 	for via, body := range map[admission.Delivery][]byte{
-		admission.AuditWebhook:   eventList("1", "null", `{"verb":[]}`, "{\"requestObject\":{\"a\":\"\xff\",\"a\":1}}", hit),
+		admission.AuditWebhook:   eventList("404", "null", `{"verb":[404]}`, "{\"requestObject\":{\"a\":\"\xff\",\"a\":404}}", hit),
 		admission.CloudWatchLogs: subscription(auditLines(hit[:len(hit)/2], "", "plain text", hit)),
 	} {
 		r := newRig(t, withObjects, via)
@@ -251,6 +252,18 @@ func TestBadEntryLosesNoOther(t *testing.T) {
 	}
 	// A retry would find the entry no better, so it is acknowledged.
 	newRig(t, "{}", admission.PubSub).wantVerdict(published(testdata(t, "gke-entry.json")[:400]), "unreadable-entries")
+}
+
+func TestManyGroupsCountOnceAndCannotCrowdOutOthers(t *testing.T) {
+	hit := capturedEvents(t)[0]
+	inGroup := func(size int) string {
+		return strings.Replace(hit, `"system:masters"`, `"robots","`+strings.Repeat("g", size)+`"`, 1)
+	}
+	r := newRig(t, "exempt: {groups: [robots]}", admission.AuditWebhook)
+	must(t, r.deliver(eventList(inGroup(600<<10), inGroup(600<<10), inGroup(700<<10), hit)))
+	if got := strings.Join(strings.Fields(strings.Replace(r.reasons(), "unreadable-entries", "", 1)), " "); got != "exempt exempt created" {
+		t.Errorf("reasons = %q", got)
+	}
 }
 
 func TestOnlyTheAuditStreamIsBelieved(t *testing.T) {
@@ -294,5 +307,19 @@ func TestBadEnvelopeIsRefusedWhole(t *testing.T) {
 		r := newRig(t, "{}", c.via)
 		wantError(t, r.deliver(c.body), c.want)
 		r.wantStored()
+	}
+}
+
+// BenchmarkOrdinaryBatch is what an audit webhook sends all day: writes that succeeded.
+func BenchmarkOrdinaryBatch(b *testing.B) {
+	event := changed(b, capturedEvents(b)[0], "responseStatus: {code: 201, details: null, message: null, reason: null, status: null}")
+	for _, n := range []int{40, 400, 4000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			r, body := newRig(b, "{}", admission.AuditWebhook), eventList(slices.Repeat([]string{event}, n)...)
+			b.ReportAllocs()
+			for b.Loop() {
+				must(b, r.deliver(body))
+			}
+		})
 	}
 }

@@ -34,18 +34,20 @@ type cluster interface {
 	Update(ctx context.Context, path string, object, into any) error
 }
 
+type fields map[string]jsontext.Value
+
 // namespace keeps every field that it does not name, since it is written back whole.
 type namespace struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Metadata   struct {
-		Name              string                    `json:"name"`
-		Labels            map[string]string         `json:"labels"`
-		Annotations       map[string]string         `json:"annotations"`
-		DeletionTimestamp string                    `json:"deletionTimestamp,omitzero"`
-		Rest              map[string]jsontext.Value `json:",embed"`
+		Name              string            `json:"name"`
+		Labels            map[string]string `json:"labels"`
+		Annotations       map[string]string `json:"annotations"`
+		DeletionTimestamp string            `json:"deletionTimestamp,omitzero"`
+		Rest              fields            `json:",embed"`
 	} `json:"metadata"`
-	Rest map[string]jsontext.Value `json:",embed"`
+	Rest fields `json:",embed"`
 }
 
 func (ns *namespace) halfMade() bool {

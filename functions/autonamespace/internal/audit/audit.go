@@ -39,29 +39,38 @@ func Read(via admission.Delivery, body []byte, visit func(*Refusal)) (unreadable
 	if len(body) > MaxBatch {
 		return 0, errTooLarge
 	}
-	found := func(r *Refusal, err error) {
-		if err != nil {
-			unreadable++
-		} else if r != nil {
-			visit(r)
-		}
-	}
+	b := &batch{visit: visit, groups: map[string][]string{}}
 	switch via {
 	case admission.AuditWebhook:
-		err = readEventList(body, found)
+		err = b.readEventList(body)
 	case admission.CloudWatchLogs:
-		err = readCloudWatch(body, found)
+		err = b.readCloudWatch(body)
 	case admission.PubSub:
-		err = readPubSub(body, found)
+		err = b.readPubSub(body)
 	default:
 		err = fmt.Errorf("unknown delivery %q", via)
 	}
-	return unreadable, err
+	return b.unreadable, err
 }
 
-// sink takes the result of reading one entry: a refusal, an error, or neither
+// batch is the reading of one delivery.
+type batch struct {
+	visit      func(*Refusal)
+	unreadable int
+	// groups holds each distinct list of groups by its JSON, of groupBytes in all.
+	groups     map[string][]string
+	groupBytes int
+}
+
+// found takes the result of reading one entry: a refusal, an error, or neither
 // for an entry about something else.
-type sink func(*Refusal, error)
+func (b *batch) found(r *Refusal, err error) {
+	if err != nil {
+		b.unreadable++
+	} else if r != nil {
+		b.visit(r)
+	}
+}
 
 // status is the part of a Kubernetes Status that tells what was not found.
 type status struct {

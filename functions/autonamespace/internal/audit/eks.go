@@ -16,7 +16,7 @@ import (
 const auditStream = "kube-apiserver-audit"
 
 // readCloudWatch reads the Lambda event of a CloudWatch Logs subscription.
-func readCloudWatch(body []byte, found sink) error {
+func (b *batch) readCloudWatch(body []byte) error {
 	var envelope struct {
 		AWSLogs struct {
 			Data []byte `json:"data"`
@@ -42,17 +42,17 @@ func readCloudWatch(body []byte, found sink) error {
 	}
 	return decode("CloudWatch Logs batch", text, &struct {
 		LogEvents each `json:"logEvents"`
-	}{each{func(item jsontext.Value) { found(readLine(item)) }}})
+	}{each{func(item jsontext.Value) { b.found(b.readLine(item)) }}})
 }
 
-func readLine(item []byte) (*Refusal, error) {
+func (b *batch) readLine(item []byte) (*Refusal, error) {
 	var line struct {
 		Message string `json:"message"`
 	}
 	if err := decode("log line", item, &line); err != nil {
 		return nil, err
 	}
-	return readEvent([]byte(line.Message))
+	return b.readEvent([]byte(line.Message))
 }
 
 func unpack(packed []byte) ([]byte, error) {

@@ -38,7 +38,7 @@ type logEntry struct {
 }
 
 // readPubSub reads the data of a messagePublished CloudEvent: one entry from a log sink.
-func readPubSub(body []byte, found sink) error {
+func (b *batch) readPubSub(body []byte) error {
 	var envelope struct {
 		Message *struct {
 			Data []byte `json:"data"`
@@ -50,7 +50,7 @@ func readPubSub(body []byte, found sink) error {
 	if envelope.Message == nil {
 		return errors.New("the Pub/Sub event has no message")
 	}
-	found(readLogEntry(envelope.Message.Data))
+	b.found(readLogEntry(envelope.Message.Data))
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"net/url"
@@ -12,9 +13,9 @@ import (
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
-// maxGroups is far above what an identity provider puts in a token. A list of
-// short names takes many times its size once decoded, so it needs a limit.
-const maxGroups = 256 << 10
+// maxGroupBytes fits a hundred users of 200 groups each, all refused in one batch.
+// A list of short names takes five times its size once decoded, so it needs a limit.
+const maxGroupBytes = 1 << 20
 
 // event is an audit.k8s.io/v1 Event at any level from Metadata up.
 type event struct {
@@ -44,12 +45,17 @@ type user struct {
 }
 
 // readEventList reads what an API server's audit webhook sends.
-func readEventList(body []byte, found sink) error {
+func (b *batch) readEventList(body []byte) error {
 	list := struct {
 		APIVersion string `json:"apiVersion"`
 		Kind       string `json:"kind"`
 		Items      each   `json:"items"`
-	}{Items: each{func(item jsontext.Value) { found(readEvent(item)) }}}
+	}{Items: each{func(item jsontext.Value) {
+		// An audit policy cannot select by status, so nearly every event is of no interest.
+		if bytes.Contains(item, []byte("404")) {
+			b.found(b.readEvent(item))
+		}
+	}}}
 	if err := decode("EventList", body, &list); err != nil {
 		return err
 	}
@@ -59,7 +65,7 @@ func readEventList(body []byte, found sink) error {
 	return nil
 }
 
-func readEvent(raw []byte) (*Refusal, error) {
+func (b *batch) readEvent(raw []byte) (*Refusal, error) {
 	var e event
 	if err := decode("event", raw, &e); err != nil {
 		return nil, err
@@ -69,29 +75,34 @@ func readEvent(raw []byte) (*Refusal, error) {
 	if e.Stage != "ResponseComplete" || !isWrite(e.Verb, ref.Namespace, resource) || !e.ResponseStatus.misses(ref.Namespace) {
 		return nil, nil
 	}
-	requester, err := cmp.Or(e.ImpersonatedUser, &e.User).read()
+	requester := cmp.Or(e.ImpersonatedUser, &e.User)
+	groups, err := b.readGroups(requester.Groups)
 	if err != nil {
 		return nil, err
 	}
 	return &Refusal{
 		Request: admission.Request{
 			UID: e.AuditID, Operation: strings.ToUpper(e.Verb), Resource: resource, SubResource: ref.Subresource,
-			Namespace: ref.Namespace, Name: ref.Name, User: requester, DryRun: isDryRun(e.RequestURI),
+			Namespace: ref.Namespace, Name: ref.Name, DryRun: isDryRun(e.RequestURI),
+			User: admission.User{Username: requester.Username, Groups: groups},
 		},
 		UserAgent: e.UserAgent, Unauthorized: e.Annotations.forbids(), Time: e.StageTimestamp,
 	}, nil
 }
 
-func (u *user) read() (admission.User, error) {
-	out := admission.User{Username: u.Username}
-	switch {
-	case len(u.Groups) == 0:
-		return out, nil
-	case len(u.Groups) > maxGroups:
-		return out, errors.New("the user has too many groups")
+func (b *batch) readGroups(raw jsontext.Value) ([]string, error) {
+	groups, seen := b.groups[string(raw)]
+	if seen || len(raw) == 0 {
+		return groups, nil
 	}
-	err := decode("list of groups", u.Groups, &out.Groups)
-	return out, err
+	if b.groupBytes+len(raw) > maxGroupBytes {
+		return nil, errors.New("the batch names too many groups")
+	}
+	if err := decode("list of groups", raw, &groups); err != nil {
+		return nil, err
+	}
+	b.groups[string(raw)], b.groupBytes = groups, b.groupBytes+len(raw)
+	return groups, nil
 }
 
 // isDryRun looks at the query, as nothing else in an event shows a dry run.

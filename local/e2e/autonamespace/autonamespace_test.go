@@ -1,0 +1,265 @@
+package autonamespace_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/api"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/local/internal/stack"
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+const (
+	function = "autonamespace"
+	// common is the settings of both stacks, less the braces.
+	common = `timeoutSeconds: 30, allow: [team-*, kube-*], deny: ["*-prod"], labels: {tier: dev}, annotations: {owner: platform}, objects: [
+  {apiVersion: v1, kind: ResourceQuota, metadata: {name: quota}, spec: {hard: {pods: 10}}},
+  {apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {cpu: 500m}}]}},
+  {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: isolate}, spec: {podSelector: {}}}]`
+	configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: c-}}"
+)
+
+// env has the audit trigger, on an API server with NamespaceLifecycle on.
+var env *e2etest.Env
+
+func TestMain(m *testing.M) { e2etest.Main(m, &env, "autonamespace: {"+common+"}") }
+
+func namespacePath(name string) string { return kube.Path("v1", "namespaces", "", name) }
+
+func namespace(t *testing.T, e *e2etest.Env, name string) (*admission.Meta, error) {
+	var ns admission.Object
+	err := e.Admin.Kube().Get(t.Context(), namespacePath(name), &ns)
+	return ns.Meta(), err
+}
+
+// names lists a collection.
+func names(t *testing.T, e *e2etest.Env, apiVersion, resource, namespace string) []string {
+	t.Helper()
+	var all []string
+	e2etest.Must(t, kube.List(t.Context(), e.Admin.Kube(), kube.Path(apiVersion, resource, namespace, ""), func(o *admission.Object) error {
+		all = append(all, o.Meta().Name)
+		return nil
+	}))
+	return all
+}
+
+func objects(t *testing.T, e *e2etest.Env, namespace string) string {
+	t.Helper()
+	return strings.Join(slices.Concat(names(t, e, "v1", "resourcequotas", namespace), names(t, e, "v1", "limitranges", namespace),
+		names(t, e, "networking.k8s.io/v1", "networkpolicies", namespace)), " ")
+}
+
+// provisioned returns nil if a namespace has all that the settings give it.
+func provisioned(t *testing.T, e *e2etest.Env, name, requester string) error {
+	ns, err := namespace(t, e, name)
+	if err != nil {
+		return err
+	}
+	labels := map[string]string{"tier": "dev", "app.kubernetes.io/managed-by": "admitfn", "kubernetes.io/metadata.name": name}
+	annotations := map[string]string{"owner": "platform", "admitfn/requested-by": requester, "admitfn/provisioned": "v1"}
+	if have := objects(t, e, name); !maps.Equal(ns.Labels, labels) || !maps.Equal(ns.Annotations, annotations) || have != "quota limits isolate" {
+		return fmt.Errorf("%s has the labels %v, the annotations %v and the objects %q", name, ns.Labels, ns.Annotations, have)
+	}
+	return nil
+}
+
+func wantRefusal(t *testing.T, reply api.Reply, code int, part string) {
+	t.Helper()
+	if reply.Code != code || !strings.Contains(string(reply.Body), part) {
+		t.Errorf("got %d %s\nwant %d with %q", reply.Code, reply.Body, code, part)
+	}
+}
+
+func do(t *testing.T, client api.Client, method, path, contentType, body string) api.Reply {
+	t.Helper()
+	reply, err := client.Do(t.Context(), method, path, contentType, []byte(body))
+	e2etest.Must(t, err)
+	return reply
+}
+
+func serverSideApply(t *testing.T, e *e2etest.Env, namespace string) api.Reply {
+	t.Helper()
+	return do(t, e.Admin, http.MethodPatch, kube.Path("v1", "configmaps", namespace, "c")+"?fieldManager=test",
+		"application/apply-patch+yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}")
+}
+
+// reasons returns what the function has logged about a namespace.
+func reasons(t *testing.T, f *stack.Function, namespace string) []string {
+	var all []string
+	for _, d := range e2etest.Decisions(t, f, namespace) {
+		all = append(all, d.Reason)
+		if d.Error != "" {
+			t.Logf("the function failed: %s", d.Error)
+		}
+	}
+	return all
+}
+
+func awaitDecisions(t *testing.T, f *stack.Function, namespace string, n int) {
+	t.Helper()
+	e2etest.Eventually(t, func() error {
+		if got := len(e2etest.Decisions(t, f, namespace)); got < n {
+			return fmt.Errorf("%d decisions on %s, want %d", got, namespace, n)
+		}
+		return nil
+	})
+}
+
+// fiftyAtOnce sends 50 creates to one missing namespace and counts the answers by code.
+func fiftyAtOnce(t *testing.T, e *e2etest.Env, name string) map[int]int {
+	var all sync.WaitGroup
+	var codes [50]int
+	for i := range codes {
+		all.Go(func() {
+			reply, err := e.Admin.Create(t.Context(), name, []byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"generateName":"c-"}}`), false)
+			if codes[i] = reply.Code; err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	count := map[int]int{}
+	for _, code := range codes {
+		count[code]++
+	}
+	return count
+}
+
+func wantOneCreationAndNoFailure(t *testing.T, e *e2etest.Env, name string) {
+	t.Helper()
+	e2etest.Must(t, provisioned(t, e, name, "admin"))
+	all := reasons(t, e.Function(function), name)
+	others := slices.DeleteFunc(slices.Clone(all), func(r string) bool { return r == "exists" || r == "finished" || r == "repeated" })
+	if !slices.Equal(others, []string{"created"}) {
+		t.Errorf("reasons = %q, want one creation and no failure", all)
+	}
+}
+
+// sendWhatMustCreateNothing makes requests that name missing namespaces, and returns
+// those of the names that the function hears of under either trigger.
+func sendWhatMustCreateNothing(t *testing.T, e *e2etest.Env) (heard []string) {
+	const notFound = "not found"
+	wantRefusal(t, do(t, e.Admin, http.MethodGet, namespacePath("team-read"), "", ""), http.StatusNotFound, notFound)
+	wantRefusal(t, do(t, e.Admin, http.MethodGet, kube.Path("v1", "configmaps", "team-read", "c"), "", ""), http.StatusNotFound, notFound)
+	wantRefusal(t, e2etest.Create(t, e.Admin.As("nobody"), "team-unauthorized", configMap), http.StatusForbidden, "cannot create")
+	wantRefusal(t, do(t, e.Admin, http.MethodPost, kube.Path("v1", "pods", "team-eviction", "p")+"/eviction", "application/json",
+		`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"p"}}`), http.StatusNotFound, notFound)
+	wantRefusal(t, e2etest.Create(t, e.Admin, "team-event", "{apiVersion: v1, kind: Event, metadata: {name: e}, involvedObject: {namespace: team-event}}"), http.StatusNotFound, notFound)
+	for _, user := range []string{"system:serviceaccount:kube-system:job-controller", "system:kube-scheduler"} {
+		wantRefusal(t, e2etest.Create(t, e.Admin.As(user, "system:masters"), "team-controller", configMap), http.StatusNotFound, notFound)
+	}
+	wantRefusal(t, do(t, e.Admin, http.MethodPost, kube.Path("v1", "configmaps", "team-dry", "")+"?dryRun=All", "application/yaml", configMap), http.StatusNotFound, notFound)
+	heard = []string{"outside", "team-prod", "kube-new", "team-Bad_Name"}
+	for _, name := range heard {
+		if e2etest.Create(t, e.Admin, name, configMap).Err() == nil {
+			t.Errorf("a create in %s succeeded", name)
+		}
+	}
+	return append(heard, "team-dry")
+}
+
+// wantUntouched checks that trigger changes neither a stranger's namespace nor its contents.
+func wantUntouched(t *testing.T, e *e2etest.Env, trigger func(name string)) {
+	name := e.NewNamespace(t, "team-theirs")
+	before := do(t, e.Admin, http.MethodGet, namespacePath(name), "", "").Body
+	trigger(name)
+	after := do(t, e.Admin, http.MethodGet, namespacePath(name), "", "").Body
+	if got := reasons(t, e.Function(function), name); string(after) != string(before) || objects(t, e, name) != "" || !slices.Equal(got, []string{"exists"}) {
+		t.Errorf("reasons %q; the namespace has the objects %q and went from\n%s\nto %s", got, objects(t, e, name), before, after)
+	}
+}
+
+// relay stands before the API server and passes on, under the function's own identity,
+// each call that pass lets through. It returns its URL.
+func relay(t *testing.T, e *e2etest.Env, pass func(*http.Request) bool) string {
+	client, err := e.Client(e.Function(function).User())
+	e2etest.Must(t, err)
+	front, err := stack.NewFront(e.Certificate)
+	e2etest.Must(t, err)
+	t.Cleanup(front.Close)
+	proxy := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: client.Transport}
+	front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		if pass(r) {
+			proxy.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	return front.URL
+}
+
+// killHalfway lets trigger start the function's work, kills the process as it
+// sends its first object, and starts a new one.
+func killHalfway(t *testing.T, e *e2etest.Env, name string, trigger func()) {
+	f, killed := e.Function(function), make(chan struct{})
+	victim := *f
+	victim.Processes, victim.Kubeconfig = nil, filepath.Join(t.TempDir(), "kubeconfig")
+	started := make(chan struct{})
+	kill := sync.OnceFunc(func() {
+		<-started
+		victim.Processes[0].Stop()
+		close(killed)
+	})
+	url := relay(t, e, func(r *http.Request) bool {
+		inside := strings.Contains(r.URL.Path, "/namespaces/"+name+"/")
+		if inside {
+			kill()
+		}
+		return !inside
+	})
+	e2etest.Must(t, os.WriteFile(victim.Kubeconfig, e.KubeconfigFor(f.User(), url), 0o600))
+	e2etest.Must(t, victim.Run(context.Background(), 1))
+	close(started)
+	// Later calls wait, so that the half-made namespace can be seen.
+	restarted := make(chan struct{})
+	defer close(restarted)
+	f.Front.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		select {
+		case <-killed:
+			<-restarted
+		default:
+		}
+		next.ServeHTTP(w, r)
+	})
+	defer f.Front.Intercept(nil)
+
+	trigger()
+	e2etest.Eventually(t, func() error {
+		select {
+		case <-killed:
+			return nil
+		default:
+			return fmt.Errorf("the function has sent no object to %s", name)
+		}
+	})
+	ns, err := namespace(t, e, name)
+	e2etest.Must(t, err)
+	if have := objects(t, e, name); have != "" || ns.Annotations["admitfn/provisioned"] != "" {
+		t.Errorf("the namespace is not half-made: it has %q and %v", have, ns.Annotations)
+	}
+	e2etest.Must(t, f.Run(context.Background(), 1))
+}
+
+// wantCleanReadiness runs the check behind "ready" under settings that create nothing.
+func wantCleanReadiness(t *testing.T, e *e2etest.Env, trigger string) {
+	defer e.Configure(t, function, "{trigger: "+trigger+", "+common+"}")
+	before := names(t, e, "v1", "namespaces", "")
+	for _, settings := range []string{"allow: ['*']", "allow: [only-this]", "mode: warn", "mode: audit", "exempt: {users: [admin]}"} {
+		e.Configure(t, function, "{trigger: "+trigger+", "+settings+"}")
+		e2etest.Must(t, e.AwaitInForce(t.Context(), e.Function(function)))
+	}
+	if after := names(t, e, "v1", "namespaces", ""); !slices.Equal(before, after) {
+		t.Errorf("the namespaces went from %q to %q", before, after)
+	}
+}
