@@ -80,10 +80,13 @@ func (f *Front) Intercept(handler func(w http.ResponseWriter, r *http.Request, n
 	f.intercept = handler
 }
 
+// CloseIdle drops the idle connections to the function's processes.
+func (f *Front) CloseIdle() { f.pool.CloseIdleConnections() }
+
 // Close stops listening and drops every connection.
 func (f *Front) Close() {
 	_ = f.server.Close() // nothing is left to do about an error
-	f.pool.CloseIdleConnections()
+	f.CloseIdle()
 }
 
 // buffers spares the proxy a 32 KiB allocation for each call.

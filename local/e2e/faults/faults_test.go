@@ -1,0 +1,75 @@
+// Package faults_test runs all five functions on one API server, under load and
+// with things broken. When it ends, their logs are searched for secrets.
+package faults_test
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+)
+
+var env *e2etest.Env
+
+// The functions that call the cluster keep the default timeout, which the faults run into.
+const configuration = `
+gomaxprocs: {timeoutSeconds: 30}
+sidecar:
+  timeoutSeconds: 30
+  templates: {logs: {containers: [{name: logs, image: i, resources: {limits: {cpu: "3"}}}]}}
+clonetoken: {}
+volumeguard: {}
+autonamespace: {trigger: webhook, allow: [new-*]}`
+
+func TestMain(m *testing.M) { e2etest.Main(m, &env, configuration) }
+
+const pod = `{apiVersion: v1, kind: Pod, metadata: {generateName: p-, annotations: {admitfn/sidecars: logs}}, spec: {containers: [
+  {name: app, image: i, env: [{name: PASSWORD, value: ` + e2etest.Canary + `}], resources: {limits: {cpu: "2"}}}]}}`
+
+// mutatedPod creates a pod and checks that both mutating functions have done their part.
+func mutatedPod(t *testing.T, namespace string) error {
+	reply, err := env.Admin.Create(t.Context(), namespace, admissiontest.JSON(t, pod), false)
+	if err != nil {
+		return err
+	}
+	if admissiontest.Field(t, reply.Body, "/spec/containers/0/env/1/value") != "2" || admissiontest.Field(t, reply.Body, "/spec/containers/1/env/0/value") != "3" {
+		return fmt.Errorf("the pod is not mutated: %s", reply.Body)
+	}
+	return nil
+}
+
+func TestABurstOfPodsIsAllMutated(t *testing.T) {
+	namespace := env.NewNamespace(t, "burst")
+	var clients sync.WaitGroup
+	for range 50 {
+		clients.Go(func() {
+			for range 10 {
+				if err := mutatedPod(t, namespace); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	clients.Wait()
+	patched := 0
+	for _, d := range e2etest.Decisions(t, env.Function("sidecar"), namespace) {
+		if d.Outcome == "patched" {
+			patched++
+		}
+	}
+	if patched != 500 {
+		t.Errorf("%d pods were patched, want 500", patched)
+	}
+}
+
+func TestAHostileNameStaysInsideItsLine(t *testing.T) {
+	const name = "a\"}\n{\"msg\":\"decision\",\"name\":\"forged"
+	namespace := env.NewNamespace(t, "names")
+	// Mutating admission comes before the API server's own validation.
+	e2etest.Create(t, env.Admin, namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %q}, spec: {containers: [{name: a, image: i, resources: {limits: {cpu: 1}}}]}}`, name))
+	if logged := e2etest.Decisions(t, env.Function("gomaxprocs"), namespace); len(logged) == 0 || logged[0].Name != name {
+		t.Errorf("logged %+v", logged)
+	}
+}
