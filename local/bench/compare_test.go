@@ -50,4 +50,6 @@ func readFile(b *testing.B, path string) []byte {
 	return text
 }
 
-func podReview(b *testing.B) []byte { return readFile(b, "functions/gomaxprocs/testdata/pod-review.json") }
+func podReview(b *testing.B) []byte {
+	return readFile(b, "functions/gomaxprocs/testdata/pod-review.json")
+}

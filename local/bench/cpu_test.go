@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,46 +12,69 @@ import (
 	"strconv"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/admitfn/admitfn/local/internal/e2etest"
 	"github.com/admitfn/admitfn/local/internal/process"
 	"github.com/admitfn/admitfn/shared/caller"
 )
 
 func BenchmarkCPUPerReview(b *testing.B) {
-	peer, ours := e2etest.Build(b, "peer", "local/bench/peer", "."), e2etest.Admitfn(b)
-	compare("CPU of the server for each review of pod-review.json over HTTP", "µs", 15,
-		contender{"controller-runtime", cpuPerReview(b, "/", func(port string) *exec.Cmd { return exec.Command(peer, port) })},
-		contender{"admitfn serve", cpuPerReview(b, "/mutate/secret", func(port string) *exec.Cmd {
-			cmd := exec.Command(ours, "serve", "gomaxprocs", "--port", port)
-			cmd.Env = append(os.Environ(), fmt.Sprintf(`ADMITFN_CALLERS={"digests":{"mutate":[%q]}}`, caller.Digest("secret")))
-			return cmd
-		})})
+	peerProgram, ourProgram := e2etest.Build(b, "peer", "local/bench/peer", "."), e2etest.Admitfn(b)
+	peer := start(b, func(port string) *exec.Cmd { return exec.Command(peerProgram, port) })
+	ours := start(b, func(port string) *exec.Cmd {
+		cmd := exec.Command(ourProgram, "serve", "gomaxprocs", "--port", port)
+		cmd.Env = append(os.Environ(), fmt.Sprintf(`ADMITFN_CALLERS={"digests":{"mutate":[%q]}}`, caller.Digest("secret")))
+		return cmd
+	})
+	// With one caller, the cost of waking an idle process is much of the whole.
+	for _, callers := range []int{16, 1} {
+		compare(fmt.Sprintf("CPU of the server for each review of pod-review.json over HTTP, %d at a time", callers), "µs", 11,
+			contender{"controller-runtime", cpuPerReview(b, peer, "/", callers, "JSONPatch")},
+			contender{"admitfn serve", cpuPerReview(b, ours, "/mutate/secret", callers, "JSONPatch")},
+			contender{"an empty handler", cpuPerReview(b, peer, "/empty", callers, "")})
+	}
 }
 
-// cpuPerReview starts a server whose log goes to a file, and measures it under one
-// caller on one connection.
-func cpuPerReview(b *testing.B, path string, command func(port string) *exec.Cmd) func() float64 {
+// start runs a server whose log goes to a file.
+func start(b *testing.B, command func(port string) *exec.Cmd) *process.Process {
 	p, err := process.Start(b.Context(), process.Spec{
 		Ports: 1, Ready: process.Listening, Log: filepath.Join(b.TempDir(), "log"),
 		Command: func(ports []int) *exec.Cmd { return command(strconv.Itoa(ports[0])) },
 	})
 	e2etest.Must(b, err)
 	b.Cleanup(p.Stop)
+	return p
+}
+
+func cpuPerReview(b *testing.B, p *process.Process, path string, callers int, want string) func() float64 {
 	url, review := "http://"+process.Address(p.Ports[0])+path+"?timeout=10s", podReview(b)
 	// An API server's request arrives whole; the default buffer would send it in two parts.
-	client := &http.Client{Transport: &http.Transport{WriteBufferSize: 64 << 10}}
-	return func() float64 {
-		const reviews = 2000
-		before := cpuNanos(b, p.PID())
-		for range reviews {
-			resp, err := client.Post(url, "application/json", bytes.NewReader(review))
-			e2etest.Must(b, err)
-			answer, err := io.ReadAll(resp.Body)
-			resp.Body.Close()
-			if err != nil || !bytes.Contains(answer, []byte("JSONPatch")) {
-				b.Fatalf("no patch in %s: %v", answer, err)
-			}
+	client := &http.Client{Transport: &http.Transport{WriteBufferSize: 64 << 10, MaxIdleConnsPerHost: callers}}
+	call := func() error {
+		resp, err := client.Post(url, "application/json", bytes.NewReader(review))
+		if err != nil {
+			return err
 		}
+		defer resp.Body.Close()
+		if answer, err := io.ReadAll(resp.Body); err != nil || !bytes.Contains(answer, []byte(want)) {
+			return errors.Join(err, fmt.Errorf("no %s in %s", want, answer))
+		}
+		return nil
+	}
+	return func() float64 {
+		const reviews = 1600
+		before := cpuNanos(b, p.PID())
+		var group errgroup.Group
+		for range callers {
+			group.Go(func() (err error) {
+				for i := 0; i < reviews/callers && err == nil; i++ {
+					err = call()
+				}
+				return err
+			})
+		}
+		e2etest.Must(b, group.Wait())
 		return (cpuNanos(b, p.PID()) - before) / reviews / 1000
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime/debug"
+	"strconv"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -39,7 +41,16 @@ func Start(fn admission.Function, load func() (admission.Env, error)) {
 		slog.New(opts.Log).Error("cannot start", "function", fn.Name, "error", err.Error())
 		os.Exit(1)
 	}
+	limitMemory()
 	lambda.Start(handler{server})
+}
+
+// limitMemory has the collector work harder as the heap nears the function's size.
+// Left alone, it lets the heap double after a large review. The rest is for the program's text.
+func limitMemory() {
+	if megabytes, err := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 32); err == nil && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(megabytes << 20 * 2 / 3)
+	}
 }
 
 type handler struct{ server *admission.Server }

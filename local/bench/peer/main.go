@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -42,5 +43,8 @@ func main() {
 	if err := corev1.AddToScheme(scheme); err != nil {
 		log.Fatal(err)
 	}
-	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Args[1], admission.WithDefaulter[*corev1.Pod](scheme, defaulter{})))
+	http.Handle("/", admission.WithDefaulter[*corev1.Pod](scheme, defaulter{}))
+	// The floor: what net/http and the kernel cost with no work at all.
+	http.HandleFunc("/empty", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }
