@@ -122,15 +122,21 @@ func (c *claim) attaches() bool {
 
 // onOneHost reports whether the volume itself draws every pod to one node.
 func (c *claim) onOneHost() bool {
-	return c.volume != nil && c.volume.Spec.NodeAffinity.Required.onlyHost() != ""
+	return c.volume != nil && c.volume.Spec.NodeAffinity.Required.onlyHost(isNodeTopology) != ""
+}
+
+// isNodeTopology also takes the keys that drivers for local disks use in place of
+// the hostname label, such as topology.topolvm.io/node and openebs.io/nodename.
+func isNodeTopology(key string) bool {
+	return strings.HasSuffix(key, "/hostname") || strings.HasSuffix(key, "/node") || strings.HasSuffix(key, "/nodename")
 }
 
 // volumeName, storageClassName and driverName each give the next object to read,
 // or "" if it could not change the class.
 
 func (c *claim) volumeName() string {
-	if c.pvc == nil || c.class() == onePod || c.class() == shared {
-		return "" // a volume has at least the modes of its claim
+	if c.pvc == nil || c.class() == onePod {
+		return ""
 	}
 	return c.pvc.Spec.VolumeName
 }

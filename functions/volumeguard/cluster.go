@@ -12,8 +12,9 @@ import (
 	"github.com/admitfn/admitfn/shared/kube"
 )
 
-// maxParallelReads bounds the connections of one admission. It is more claims than a node can attach.
-const maxParallelReads = 256
+// maxParallelReads bounds the connections of one admission. It is more claims than a
+// node can attach, and half of the files that a Lambda function may have open.
+const maxParallelReads = 512
 
 // source is where the facts for a judgement come from.
 type source interface {
@@ -94,11 +95,10 @@ func read[T any](b *batch, into **T, apiVersion, resource, namespace, name strin
 		return
 	}
 	b.waiting[path] = into
-	if b.ctx.Err() != nil {
-		b.group.Go(b.ctx.Err)
-		return
-	}
 	b.group.Go(func() error {
+		if err := b.ctx.Err(); err != nil {
+			return err
+		}
 		var object T
 		found, err := b.from.get(b.ctx, path, &object)
 		if found {

@@ -162,6 +162,9 @@ func (h *hearing) admitAutoscaler(ctx context.Context, hpa, old *object) (admiss
 // admitClaim warns if workloads that were waiting for a claim will fight over it.
 func (h *hearing) admitClaim(ctx context.Context, pvc *object) (admission.Decision, error) {
 	c := &claim{name: pvc.Meta().Name, pvc: pvc}
+	if c.class() == shared {
+		return admission.Allow("shared"), nil
+	}
 	h.claims = []*claim{c}
 	reason, err := h.classify(ctx)
 	if reason != "" || err != nil {

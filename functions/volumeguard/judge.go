@@ -110,7 +110,7 @@ func judge(c *claim, subject, old *workload, stored *crowd, reserved []holder, s
 	}
 	weigh(nil)
 	// The most lasting holders come first, so those after the first few add nothing but names.
-	for i, counted := 0, 0; i < len(stored.holders) && counted <= 2*namedRivals; i++ {
+	for i, counted := 0, 0; i < len(stored.holders) && counted <= 2*namedRivals && now.minds(stored.holders[i].duration); i++ {
 		if weigh(&stored.holders[i]) {
 			counted++
 		}
@@ -199,12 +199,21 @@ func (s *scene) alone() rule {
 
 func (s *scene) against(rival *holder) rule {
 	switch {
-	case rival.duration == lasting || (rival.duration == recurring && s.subject.duration == lasting):
+	case s.sharesWith(rival.duration):
 		return s.sharingRule(s.own.writes() || !rival.group.ReadOnly)
 	case s.class.exclusive():
 		return takesTurns
 	}
 	return fine
+}
+
+func (s *scene) sharesWith(rival duration) bool {
+	return rival == lasting || (rival == recurring && s.subject.duration == lasting)
+}
+
+// minds reports whether a rival of this duration, or a shorter one, can break any rule.
+func (s *scene) minds(rival duration) bool {
+	return s.class.exclusive() || (s.sharesWith(rival) && s.sharingRule(true) != fine)
 }
 
 func (s *scene) sharingRule(anyWriter bool) rule {

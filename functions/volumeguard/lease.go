@@ -179,9 +179,6 @@ func (b *ledger) fulfilled(e *entry, listed *namespace) bool {
 
 // holders returns those who have reserved a claim and are not listed yet.
 func (b *ledger) holders(claim string, listed *namespace) (holders []holder) {
-	if len(b.leases) == 0 {
-		return nil
-	}
 	l := b.leases[leaseName(b.namespace, claim)]
 	if l == nil {
 		return nil

@@ -1,12 +1,14 @@
 package volumeguard
 
 import (
-	"cmp"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 )
+
+// deepestFamily bounds the walks along owner references, which can form a ring.
+const deepestFamily = 8
 
 // namespace indexes the workloads of one namespace by claim, so that a judgement
 // costs as much as its claims have holders, whatever else is there.
@@ -14,11 +16,13 @@ type namespace struct {
 	byRef map[ref]*workload
 	// generations is keyed by UID.
 	generations map[string]int64
-	byClaim     map[string][]*workload
+	byClaim     index[string]
 	// byPrefix has the StatefulSets under "TEMPLATE-SET".
-	byPrefix map[string][]*workload
-	// adopters has each workload under one label that its selector requires, or under none.
-	adopters map[label][]*workload
+	byPrefix index[string]
+	children index[ref]
+	// orphans has ownerless workloads under each of their labels, and adopters has
+	// the workloads with a selector under one label that it requires.
+	orphans, adopters index[label]
 
 	mu     sync.Mutex
 	crowds map[string]*crowd
@@ -26,55 +30,121 @@ type namespace struct {
 
 type label struct{ key, value string }
 
-// holder is a group of pods on a claim, counted to the workload at the top of their family.
-type holder struct {
-	root     *workload
-	group    *group
-	duration duration
-	// reservedFor is what remains of its life, if it is known only from a reservation.
-	reservedFor time.Duration
-}
-
-// crowd is the holders of one claim, the most lasting first.
-type crowd struct {
-	holders []holder
-	names   []string
-	// attracted is set if any holder has a required pod affinity.
-	attracted bool
-}
-
 func newNamespace(workloads []*workload) *namespace {
 	n := &namespace{
-		byRef: map[ref]*workload{}, generations: map[string]int64{}, byClaim: map[string][]*workload{},
-		byPrefix: map[string][]*workload{}, adopters: map[label][]*workload{}, crowds: map[string]*crowd{},
+		byRef: map[ref]*workload{}, generations: map[string]int64{}, byClaim: index[string]{}, byPrefix: index[string]{},
+		children: index[ref]{}, orphans: index[label]{}, adopters: index[label]{}, crowds: map[string]*crowd{},
 	}
 	for _, w := range workloads {
-		n.byRef[w.ref] = w
-		if w.uid != "" {
-			n.generations[w.uid] = w.generation
-		}
-		for name := range w.uses {
-			n.byClaim[name] = append(n.byClaim[name], w)
-		}
-		for _, name := range w.perPod.ephemeral {
-			n.byClaim[name] = append(n.byClaim[name], w)
-		}
-		for _, prefix := range w.perPod.prefixes {
-			n.byPrefix[prefix] = append(n.byPrefix[prefix], w)
-		}
-		if w.selector != nil {
-			rarest := n.rarest(w.selector.MatchLabels)
-			n.adopters[rarest] = append(n.adopters[rarest], w)
-		}
+		n.enter(w)
 	}
 	return n
 }
 
-// rarest keeps the lists short where every selector has one label in common, as in a chart.
-func (n *namespace) rarest(labels map[string]string) (best label) {
-	for key, value := range labels {
-		l := label{key, value}
-		if best == (label{}) || cmp.Or(len(n.adopters[l])-len(n.adopters[best]), strings.Compare(key, best.key)) < 0 {
+type index[K comparable] map[K][]*workload
+
+// set adds a workload under a key, or removes it.
+func (x index[K]) set(key K, w *workload, present bool) {
+	if present {
+		x[key] = append(x[key], w)
+	} else if i := slices.Index(x[key], w); i >= 0 {
+		x[key] = slices.Delete(x[key], i, i+1)
+	}
+}
+
+func (n *namespace) enter(w *workload) {
+	n.byRef[w.ref] = w
+	if w.uid != "" {
+		n.generations[w.uid] = w.generation
+	}
+	n.file(w, true)
+	if w.selector != nil {
+		n.adopters.set(rarest(n.adopters, w.selector), w, true)
+	}
+}
+
+func (n *namespace) leave(w *workload) {
+	n.file(w, false)
+	if w.selector != nil {
+		for l := range labelsAndNone(w.selector.MatchLabels) {
+			n.adopters.set(l, w, false)
+		}
+	}
+}
+
+func (n *namespace) file(w *workload, present bool) {
+	for _, claim := range w.claims() {
+		n.byClaim.set(claim, w, present)
+	}
+	for _, prefix := range w.perPod.prefixes {
+		n.byPrefix.set(prefix, w, present)
+	}
+	if w.parent != (ref{}) {
+		n.children.set(w.parent, w, present)
+	} else if w.ownerless() {
+		for l := range labelsAndNone(w.labels) {
+			n.orphans.set(l, w, present)
+		}
+	}
+}
+
+// put adds a workload or replaces the one of its name. It must not run during a
+// judgement. Crowds are mended in place, unless the change moves others to another family.
+func (n *namespace) put(w *workload) {
+	if old := n.byRef[w.ref]; old != nil {
+		n.forgetCrowdsBelow(old, deepestFamily)
+		for _, claim := range old.claims() {
+			if c := n.crowds[claim]; c != nil && n.root(old) == old {
+				c.remove(old)
+			} else {
+				delete(n.crowds, claim)
+			}
+		}
+		n.leave(old)
+	}
+	n.enter(w)
+	n.forgetCrowdsBelow(w, deepestFamily)
+	for _, claim := range w.claims() {
+		if c := n.crowds[claim]; c != nil {
+			c.insert(n.holdings(w, claim, c.sets))
+		}
+	}
+}
+
+func (n *namespace) forgetCrowdsBelow(w *workload, depth int) {
+	if depth == 0 {
+		return
+	}
+	below := slices.Clip(n.children[w.ref])
+	if w.selector != nil {
+		for _, orphan := range n.orphans[rarest(n.orphans, w.selector)] {
+			if w.adopts(orphan) {
+				below = append(below, orphan)
+			}
+		}
+	}
+	for _, child := range below {
+		for _, claim := range child.claims() {
+			delete(n.crowds, claim)
+		}
+		n.forgetCrowdsBelow(child, depth-1)
+	}
+}
+
+// labelsAndNone yields the zero label, under which selectors that require no label meet everything, and then each label.
+func labelsAndNone(labels map[string]string) iter.Seq[label] {
+	return func(yield func(label) bool) {
+		more := yield(label{})
+		for key, value := range labels {
+			more = more && yield(label{key, value})
+		}
+	}
+}
+
+// rarest returns the label that a selector requires with the shortest list: in a chart, every selector has some in common.
+func rarest(x index[label], s *selector) (best label) {
+	for key, value := range s.MatchLabels {
+		if l := (label{key, value}); best == (label{}) || len(x[l]) < len(x[best]) {
 			best = l
 		}
 	}
@@ -87,25 +157,20 @@ func (n *namespace) adopter(child *workload) (first *workload) {
 	if !child.ownerless() {
 		return nil
 	}
-	consider := func(l label) {
+	for l := range labelsAndNone(child.labels) {
 		for _, w := range n.adopters[l] {
 			if w.adopts(child) && (first == nil || w.String() < first.String()) {
 				first = w
 			}
 		}
 	}
-	consider(label{})
-	for key, value := range child.labels {
-		consider(label{key, value})
-	}
 	return first
 }
 
 // root returns the top of a workload's family. A parent that is gone is
-// returned as a workload that has a name and nothing else.
+// returned as a workload that holds nothing and that nothing adopts.
 func (n *namespace) root(w *workload) *workload {
-	const deepest = 8 // owner references can form a ring
-	for range deepest {
+	for range deepestFamily {
 		parent := n.adopter(w)
 		if w.parent != (ref{}) {
 			if parent = n.byRef[w.parent]; parent == nil {
@@ -124,43 +189,35 @@ func (n *namespace) root(w *workload) *workload {
 func (n *namespace) crowd(claim string) *crowd {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if c := n.crowds[claim]; c != nil {
+	sets := n.setsOf(claim)
+	if c := n.crowds[claim]; c != nil && slices.Equal(c.sets, sets) {
 		return c
 	}
-	c := &crowd{holders: n.holders(claim)}
-	order := []duration{lasting, recurring, finite}
-	slices.SortStableFunc(c.holders, func(a, b holder) int {
-		return cmp.Or(slices.Index(order, a.duration)-slices.Index(order, b.duration),
-			strings.Compare(a.root.kind, b.root.kind), strings.Compare(a.root.name, b.root.name))
-	})
-	for _, h := range c.holders {
-		c.names, c.attracted = append(c.names, h.root.String()), c.attracted || h.group.Near != nil
-	}
-	c.names = slices.Clip(slices.Compact(c.names))
-	n.crowds[claim] = c
-	return c
-}
-
-func (n *namespace) holders(claim string) (holders []holder) {
-	sets := n.setsOf(claim)
+	var holders []holder
 	for _, set := range sets {
 		holders = append(holders, holder{root: set, group: &set.perPod.pod, duration: set.duration})
 	}
 	for _, w := range n.byClaim[claim] {
-		root, groups := n.root(w), w.uses[claim]
-		d := w.duration
-		switch {
-		case groups == nil: // an ephemeral volume, which goes with its pod
-			groups = footprint{w.perPod.pod}
-		case root == w:
-		case root.uses[claim] != nil || slices.Contains(sets, root):
-			continue
-		default:
-			d = finite // its parent no longer asks for the claim, so it is on its way out
-		}
-		for i := range groups {
-			holders = append(holders, holder{root: root, group: &groups[i], duration: d})
-		}
+		holders = append(holders, n.holdings(w, claim, sets)...)
+	}
+	n.crowds[claim] = newCrowd(holders, sets)
+	return n.crowds[claim]
+}
+
+// holdings returns what a workload adds to the holders of a claim: nothing, if its root stands for it.
+func (n *namespace) holdings(w *workload, claim string, sets []*workload) (holders []holder) {
+	root, groups, d := n.root(w), w.uses[claim], w.duration
+	switch {
+	case groups == nil: // an ephemeral volume, which goes with its pod
+		groups = footprint{w.perPod.pod}
+	case root == w:
+	case root.uses[claim] != nil || slices.Contains(sets, root):
+		return nil
+	default:
+		d = finite // its parent no longer asks for the claim, so it is on its way out
+	}
+	for i := range groups {
+		holders = append(holders, holder{root: root, group: &groups[i], duration: d})
 	}
 	return holders
 }

@@ -39,7 +39,7 @@ func newGroup(namespace string, t *template, pods int) group {
 		g.Host = t.Spec.NodeSelector[hostnameLabel]
 	}
 	if g.Host == "" {
-		g.Host = t.Spec.Affinity.Node.Required.onlyHost()
+		g.Host = t.Spec.Affinity.Node.Required.onlyHost(func(key string) bool { return key == hostnameLabel })
 	}
 	// Where a term turns on the namespace's labels, which are not read, the workload gets the benefit of the doubt.
 	g.Near = t.Spec.Affinity.Pod.selectors(namespace, g.Labels, true)
@@ -70,11 +70,11 @@ func selects(selectors []selector, g *group) bool {
 }
 
 // onlyHost returns the node that every term names alone, or "".
-func (s *nodeSelector) onlyHost() (host string) {
+func (s *nodeSelector) onlyHost(namesNode func(label string) bool) (host string) {
 	for _, term := range s.Terms {
-		named := onlyValue(term.MatchExpressions, hostnameLabel)
+		named := onlyValue(term.MatchExpressions, namesNode)
 		if named == "" {
-			named = onlyValue(term.MatchFields, "metadata.name")
+			named = onlyValue(term.MatchFields, func(field string) bool { return field == "metadata.name" })
 		}
 		if named == "" || (host != "" && named != host) {
 			return ""
@@ -84,9 +84,9 @@ func (s *nodeSelector) onlyHost() (host string) {
 	return host
 }
 
-func onlyValue(requirements []config.Requirement, key string) string {
+func onlyValue(requirements []config.Requirement, wanted func(key string) bool) string {
 	for _, r := range requirements {
-		if r.Key == key && r.Operator == "In" && len(r.Values) == 1 {
+		if wanted(r.Key) && r.Operator == "In" && len(r.Values) == 1 {
 			return r.Values[0]
 		}
 	}

@@ -14,10 +14,10 @@ import (
 
 const (
 	// maxAttempts ends the retries of a request that has no deadline.
-	maxAttempts = 20
-	// The pause before a retry is random, up to a limit that doubles from firstPause to lastPause.
+	maxAttempts = 64
+	// The pause before a retry is random, up to a limit that starts at firstPause and doubles a few times.
 	firstPause = 10 * time.Millisecond
-	lastPause  = 320 * time.Millisecond
+	doublings  = 5
 )
 
 // reservation is the entries that one request has to write, by Lease.
@@ -105,7 +105,7 @@ func pause(ctx context.Context, attempt int) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(rand.N(min(firstPause<<attempt, lastPause))):
+	case <-time.After(rand.N(firstPause << min(attempt, doublings))):
 		return nil
 	}
 }

@@ -2,6 +2,7 @@ package volumeguard
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 // Facts is what a [Survey] found out, and failed to, for one request.
@@ -17,20 +19,27 @@ type Facts struct {
 	// does not exist. The verdict is the one for a cluster that lacks them too.
 	// "StorageClass/(default)" stands for the class of a claim that names none.
 	Missing []string
-	// Holders lists, as Kind/name, the workloads that hold each claim that was judged,
-	// including the request's own if it is stored. The lists must not be changed.
+	// Holders lists, as Kind/name and sorted, the workloads that hold each claim that
+	// was judged, including the request's own if it is stored. The lists belong to the
+	// survey: do not change them, and copy what is needed after the next call of stored.
 	Holders map[string][]string
 }
 
-// Survey returns [Function] for a cluster that does not change, to judge many
-// objects at a cost in proportion to their number. Each server made from it reads
-// an object or lists a namespace only once, and neither reads nor writes reservations.
-// observe, if not nil, is called before a review returns, on the same goroutine.
-func Survey(observe func(*admission.Request, Facts)) admission.Function {
+// Survey returns [Function] for one server that judges many objects, at a cost in
+// proportion to their number. It reads an object or lists a namespace only once, and
+// neither reads nor writes reservations. observe, if not nil, is called before a
+// review returns, on the same goroutine.
+//
+// The cluster is taken not to change, except as stored is told: pass it each object,
+// of any kind and as JSON, that the cluster has gained or replaced, but not during a review.
+func Survey(observe func(*admission.Request, Facts)) (fn admission.Function, stored func(object []byte) error) {
+	memory := &remembered{}
 	return function(func(g *guard) {
-		g.Reservations, g.observe = false, observe
-		g.source = &remembered{source: g.source}
-	})
+		if g.client != nil {
+			memory.source = g.source
+		}
+		g.Reservations, g.observe, g.source = false, observe, memory
+	}), memory.stored
 }
 
 func (h *hearing) facts() Facts {
@@ -71,6 +80,30 @@ func (r *remembered) namespace(ctx context.Context, name string) (*namespace, er
 	return r.namespaces.load(name, func() (*namespace, error) { return r.source.namespace(ctx, name) })
 }
 
+func (r *remembered) stored(raw []byte) error {
+	var head struct {
+		admission.Object
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+	}
+	if err := json.Unmarshal(raw, &head); err != nil {
+		return fmt.Errorf("read the object's kind and name: %w", err)
+	}
+	meta := head.Meta()
+	r.objects.cells.Delete(kube.Path(head.APIVersion, kube.Plural(head.Kind), meta.Namespace, meta.Name))
+	k, guarded := kindOf(head.APIVersion, head.Kind)
+	listed := r.namespaces.peek(meta.Namespace)
+	if !guarded || listed == nil {
+		return nil
+	}
+	var o object
+	if err := json.Unmarshal(raw, &o); err != nil {
+		return fmt.Errorf("read %s: %w", ref{k.name, meta.Name}, err)
+	}
+	listed.put(newWorkload(k.name, meta.Namespace, &o))
+	return nil
+}
+
 // memo keeps values, but not errors.
 type memo[T any] struct{ cells sync.Map }
 
@@ -90,4 +123,12 @@ func (m *memo[T]) load(key string, fetch func() (T, error)) (_ T, err error) {
 		c.known = err == nil
 	}
 	return c.value, err
+}
+
+// peek returns the zero value if the key has not been loaded. It must not run during a load.
+func (m *memo[T]) peek(key string) (value T) {
+	if stored, ok := m.cells.Load(key); ok {
+		value = stored.(*cell[T]).value
+	}
+	return value
 }

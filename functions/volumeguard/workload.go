@@ -225,6 +225,11 @@ func (w *workload) mount(namespace string, t *template, pods int) {
 	}
 }
 
+// claims returns the claims that the workload names, and those of its ephemeral volumes.
+func (w *workload) claims() []string {
+	return slices.AppendSeq(slices.Clip(w.perPod.ephemeral), maps.Keys(w.uses))
+}
+
 // sameDemands reports whether an update leaves the footprints and the strategy as they were.
 func (w *workload) sameDemands(old *workload) bool {
 	return w.stalls == old.stalls && w.overlaps == old.overlaps && reflect.DeepEqual(w.uses, old.uses)

@@ -1,0 +1,171 @@
+package volumeguard
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestWhatCannotMatterCausesNoCall(t *testing.T) {
+	for name, w := range map[string]write{
+		"no volume":       create(app("a", mounts())),
+		"another volume":  create(app("a", pods("volumes: [{name: v, emptyDir: {}}]"))),
+		"claim templates": create(work(statefulSet, "a", spec("volumeClaimTemplates: [{metadata: {name: v0}}]"))),
+		"a child":         create(work(pod, "a", ownedBy("apps/v1", replicaSet, "b"))),
+		"a new image":     update(app("a"), app("a", pods("containers: [{image: new}]"))),
+		"scaling down":    {object: app("a"), scale: "1 to 0"},
+		"a shared claim":  create(rwx[0]),
+	} {
+		f := newFake(t, disk)
+		if f.expect(w, allow); f.calls != nil {
+			t.Errorf("%s: the calls are %q", name, f.calls)
+		}
+	}
+}
+
+// Every call takes one second of the bubble's time, so the time until the first write is the number of reads in a row.
+func TestFiveReadsInARowThenOneWriteForEachLease(t *testing.T) {
+	for _, n := range []int{1, 2, 40, 500} {
+		state, leases := with(unbound("disk.example.com"), driver("")), map[string]bool{}
+		var names []string
+		for i := range n {
+			name := fmt.Sprint("claim-", i)
+			names, leases[leaseName("default", name)] = append(names, name), true
+			if i%2 == 0 {
+				state = with(state, bound(name, readWriteOnce, csi)...)
+			} else {
+				state = with(state, pvc(name, "accessModes: [ReadWriteOnce], storageClassName: fast"))
+			}
+		}
+		inBubble(t, fmt.Sprint(n, " claims"), state, func(t *testing.T, f *fake) {
+			start, written := time.Now(), []time.Duration{}
+			f.intercept = func(r *http.Request) (*http.Response, error) {
+				if r.Method != http.MethodGet {
+					written = append(written, time.Since(start))
+				}
+				time.Sleep(time.Second)
+				return nil, nil
+			}
+			f.expect(create(app("a", mounts(names...))), allow)
+			if len(written) != len(leases) || written[0] != 5*time.Second || time.Since(start) != time.Duration(5+len(leases))*time.Second {
+				t.Errorf("%d Leases were written at %v, and the answer came at %v", len(leases), written, time.Since(start))
+			}
+			lastLease := slices.IndexFunc(f.calls, func(call string) bool { return strings.Contains(call, "limit=") }) - 1
+			if !strings.Contains(f.calls[lastLease], "/leases/") || f.count("/leases/") != len(leases) || f.count("limit=") != len(kinds) ||
+				f.count("csidrivers") != 1 || f.count("storageclasses") > 1 || f.count("resourceVersion") > 0 {
+				t.Errorf("the calls are %q", f.calls)
+			}
+		})
+	}
+}
+
+func TestASharedClaimCausesNoList(t *testing.T) {
+	f := newFake(t, rwx)
+	if f.expect(create(app("a")), allow); len(f.calls) != 2 {
+		t.Errorf("the calls are %q", f.calls)
+	}
+}
+
+func TestRow24AFaultAtAnyCallIsAFailure(t *testing.T) {
+	type fault = func(*http.Request) (*http.Response, error)
+	answer := func(code int, body string) fault {
+		return func(*http.Request) (*http.Response, error) { return respond(code, body), nil }
+	}
+	secondPage := func(code int) fault {
+		return func(r *http.Request) (*http.Response, error) {
+			if r.URL.Query().Has("continue") {
+				return respond(code, "{}"), nil
+			}
+			return respond(http.StatusOK, `{"metadata":{"continue":"next"},"items":[]}`), nil
+		}
+	}
+	faults := map[string]fault{
+		"an error":      answer(http.StatusInternalServerError, "{}"),
+		"no right":      answer(http.StatusForbidden, "{}"),
+		"throttling":    answer(http.StatusTooManyRequests, "{}"),
+		"no connection": func(*http.Request) (*http.Response, error) { return nil, errors.New("refused") },
+		"a hang": func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, context.Cause(r.Context())
+		},
+		"half an answer":  answer(http.StatusOK, `{"metadata":{},"items":[{"metadata":{"name":"x"}}`),
+		"an expired page": secondPage(http.StatusGone),
+		"a missing page":  secondPage(http.StatusNotFound),
+	}
+	state := with(with(disk, unbound("x")[1], pvc("new", "accessModes: [ReadWriteOnce], storageClassName: fast")), app("a", replicas(0), mounts("data", "new")))
+	scale := write{object: app("a"), scale: "0 to 1"}
+	sound := newFake(t, state)
+	sound.expect(scale, allow)
+	for _, call := range slices.Compact(slices.Sorted(slices.Values(sound.calls))) {
+		method, target, _ := strings.Cut(call, " ")
+		target, _, isList := strings.Cut(target, "?")
+		for name, fault := range faults {
+			if (strings.HasSuffix(name, "page") && !isList) || (name == "half an answer" && method != http.MethodGet) {
+				continue
+			}
+			inBubble(t, name+" at "+strings.ReplaceAll(call, "/", " "), state, func(t *testing.T, f *fake) {
+				f.intercept = func(r *http.Request) (*http.Response, error) {
+					if r.Method == method && r.URL.Path == target {
+						return fault(r)
+					}
+					return nil, nil
+				}
+				for _, settings := range []string{"", `{"strict":true}`} {
+					r := httptest.NewRequest(http.MethodPost, "/?timeout=5s", bytes.NewReader(scale.body(t)))
+					r.RemoteAddr, r.Host = "127.0.0.1:1", "127.0.0.1"
+					r.Header.Set("Content-Type", "application/json")
+					w, start := httptest.NewRecorder(), time.Now()
+					if f.server(settings).ServeHTTP(w, r); w.Code < 500 || time.Since(start) >= 5*time.Second {
+						t.Errorf("after %v the answer is %d %s", time.Since(start), w.Code, w.Body)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestAHolderOnALaterPageCounts(t *testing.T) {
+	f := newFake(t, with(disk, app("server")))
+	f.intercept = func(r *http.Request) (*http.Response, error) {
+		if query := r.URL.Query(); query.Has("limit") && !query.Has("continue") {
+			return respond(http.StatusOK, `{"metadata":{"continue":"next"},"items":[]}`), nil
+		}
+		return nil, nil
+	}
+	f.expect(create(app("a")), deny, "Deployment/server")
+}
+
+func TestOnlyTAppMayBeAbsent(t *testing.T) {
+	for _, k := range kinds {
+		f := newFake(t, disk)
+		f.intercept = func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/"+k.resource) {
+				return respond(http.StatusNotFound, "404 page not found"), nil
+			}
+			return nil, nil
+		}
+		if _, err := f.try(create(app("a"))); (err == nil) != (k.name == tapp) {
+			t.Errorf("with no %s: %v", k.resource, err)
+		}
+	}
+}
+
+func TestProbeNoticesMissingRights(t *testing.T) {
+	for refused, says := range map[string]string{"nothing": "cluster: ok", "persistentvolumes": "cluster: FAILED", "leases": "cluster: FAILED"} {
+		f := newFake(t, nil)
+		f.intercept = func(r *http.Request) (*http.Response, error) {
+			if strings.Contains(r.URL.Path, refused) {
+				return respond(http.StatusForbidden, "{}"), nil
+			}
+			return nil, nil
+		}
+		f.expect(write{object: app("a", meta("annotations: {admitfn/probe: 'true'}")), dryRun: true}, warn, says)
+	}
+}

@@ -1,0 +1,134 @@
+package volumeguard
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestWhoHolds(t *testing.T) {
+	a := create(app("a"))
+	family := objects{work(replicaSet, "web-1", ownedBy("apps/v1", deployment, "web")), work(pod, "web-1-x", ownedBy("apps/v1", replicaSet, "web-1"))}
+	set := func(edits ...edit) objects {
+		state := append(bound("v0-db-2", readWriteOnce, csi), disk...)
+		return with(state, work(statefulSet, "db", append(edits, spec("volumeClaimTemplates: [{metadata: {name: v0}}]"))...))
+	}
+	third := create(app("a", mounts("v0-db-2")))
+	rows := []row{
+		{"a family is named by its top", with(with(disk, family...), app("web")), a, deny, deny, "held by Deployment/web and"},
+		{"a workload does not conflict with its children", with(disk, family...), update(app("web", replicas(0)), app("web")), allow, allow, ""},
+		{"nor with the pods of an earlier one of its name", with(disk, family...), create(app("web")), allow, allow, ""},
+		{"the same name of another kind is a rival", with(disk, work(statefulSet, "a")), a, deny, deny, "StatefulSet/a"},
+		{"a workload being deleted holds nothing", with(disk, app("web", deleting)), a, allow, allow, ""},
+		{"but its remaining pods do, for a while", with(with(disk, family...), app("web", deleting)), a, warn, warn, "held by Deployment/web and"},
+		{"as do those of one scaled to 0", with(with(disk, family...), app("web", replicas(0))), a, warn, warn, "Deployment/web"},
+		{"and those of one that moved to another claim", with(with(disk, family...), app("web", mounts("other"))), a, warn, warn, "Deployment/web"},
+		{"and those of one that is gone", with(disk, family[1]), a, warn, warn, "ReplicaSet/web-1"},
+		{"a CronJob's run is the CronJob's", with(disk, work(job, "c-1", ownedBy("batch/v1", cronJob, "c"))), create(work(cronJob, "c", forbid)), allow, allow, ""},
+		{"a pod that has succeeded holds nothing", with(disk, work(pod, "p", status("phase: Succeeded"))), a, allow, allow, ""},
+		{"a pod that has failed holds nothing", with(disk, work(pod, "p", status("phase: Failed"))), a, allow, allow, ""},
+		{"a finished Job holds nothing", with(disk, work(job, "j", status("conditions: [{type: Complete, status: 'True'}]"))), a, allow, allow, ""},
+		{"a Job that is not finished does", with(disk, work(job, "j", status("conditions: [{type: Failed, status: 'False'}]"))), a, warn, warn, "Job/j"},
+		{"completions bound a Job's pods", disk, create(work(job, "a", spec("parallelism: 5, completions: 1"))), allow, allow, ""},
+		{"a virtual machine's pod is a finite holder", with(disk, work(pod, "vm", operated)), a, warn, warn, "Pod/vm"},
+		{"an operator's Deployment is a lasting holder", with(disk, app("db", operated)), a, deny, deny, "Deployment/db"},
+		{"a workload that opted out still holds", with(disk, app("db", optedOut)), a, deny, deny, "Deployment/db"},
+		{"an owner that is no controller makes no child", with(disk, app("web")),
+			create(work(job, "j", meta("ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web}]"))), deny, deny, ""},
+		{"owners in a ring end", with(disk, work(job, "x", ownedBy("batch/v1", job, "z"), mounts("other")), work(job, "z", ownedBy("batch/v1", job, "x"), mounts("other")),
+			work(pod, "p", ownedBy("batch/v1", job, "x"))), a, warn, warn, ""},
+
+		{"a StatefulSet holds the claims of its templates", set(replicas(3)), third, deny, deny, "StatefulSet/db"},
+		{"but not those past its replicas", set(replicas(2)), third, allow, allow, ""},
+		{"its ordinals may start later", set(spec("ordinals: {start: 2}")), third, deny, deny, "StatefulSet/db"},
+		{"and then leave the earlier ones", set(replicas(3), spec("ordinals: {start: 3}")), third, allow, allow, ""},
+		{"a claim that a template hides is free", set(), a, allow, allow, ""},
+		{"a backup may join the set's pod", with(set(replicas(3)), work(pod, "db-2", mounts("v0-db-2"), ownedBy("apps/v1", statefulSet, "db"))),
+			create(work(job, "backup", mounts("v0-db-2"), near("db"))), allow, allow, ""},
+		{"a pod holds the claim of its ephemeral volume", with(bound("p-tmp", readWriteOnce, csi), work(pod, "p", pods("volumes: [{name: tmp, ephemeral: {}}]"))),
+			create(app("a", mounts("p-tmp"))), deny, deny, "Pod/p"},
+	}
+	for _, k := range kinds {
+		if k.name != job {
+			rows = append(rows, row{"a " + k.name + " holds", with(disk, work(k.name, "h")), a, deny, deny, k.name + "/h"})
+		}
+	}
+	runRows(t, rows)
+}
+
+func TestAdoption(t *testing.T) {
+	web := meta("labels: {app: web}")
+	orphanPod, orphanSet := work(pod, "web-1-x", web), work(replicaSet, "web-1", web, spec("selector: {matchLabels: {app: web}}"))
+	byExpression := spec("selector: {matchLabels: null, matchExpressions: [{key: app, operator: In, values: [web]}]}")
+	runRows(t, []row{
+		{"a ReplicaSet adopts a pod", with(rwop, orphanPod), create(orphanSet), allow, allow, ""},
+		{"a Deployment adopts both", with(rwop, orphanPod, orphanSet), create(app("web")), allow, allow, ""},
+		{"a ReplicationController adopts a pod", with(rwop, orphanPod), create(work(replicationController, "web")), allow, allow, ""},
+		{"by its template's labels if it has no selector", with(rwop, orphanPod), create(work(replicationController, "web", spec("selector: null"))), allow, allow, ""},
+		{"a pod that comes second is a child", with(rwop, work(statefulSet, "web")), create(orphanPod), allow, allow, ""},
+		{"a ReplicaSet that comes second is a child", with(rwop, app("web", byExpression)), create(orphanSet), allow, allow, ""},
+		{"a rival is told of the adopter alone", with(rwop, orphanPod, orphanSet, app("web")), create(app("a")), deny, deny, "held by Deployment/web and"},
+		{"other labels are not adopted", with(rwop, orphanPod), create(app("a")), deny, deny, "Pod/web-1-x"},
+		{"only a Deployment adopts a ReplicaSet", with(rwop, orphanSet), create(work(statefulSet, "web")), deny, deny, "ReplicaSet/web-1"},
+		{"an operator's pod is not adopted", with(rwop, work(pod, "p", web, operated)), create(app("web")), warn, warn, "Pod/p"},
+		{"an empty selector adopts nothing", with(rwop, orphanPod), create(work(tapp, "a", spec("selector: {matchLabels: null}"))), deny, deny, "Pod/web-1-x"},
+		{"a workload being deleted adopts nothing", with(rwop, app("web", deleting), app("b")), create(orphanPod), deny, deny, "Deployment/b"},
+	})
+}
+
+func TestAnnotations(t *testing.T) {
+	held := with(rwop, app("old"))
+	runRows(t, []row{
+		{"a rename only warns", held, create(app("new", replaces("Deployment/old"))), warn, warn, "remove the old workload"},
+		{"its rollback only warns", with(rwop, app("new", replaces("Deployment/old"))), create(app("old")), warn, warn, "Deployment/new"},
+		{"several may be named, in any case", held, create(app("new", replaces("Job/x, deployment/old"))), warn, warn, "remove the old workload"},
+		{"a rename excuses no third holder", with(held, app("third")), create(app("new", replaces("Deployment/old"))), deny, deny, "Deployment/third"},
+		{"a rename excuses no replicas", held, create(app("new", replicas(2), replaces("Deployment/old"))), deny, deny, "2 pods"},
+		{"a name with no kind is pointed out", held, create(app("new", replaces("old"))), deny, deny, "write Kind/name"},
+		{"skip opts out", held, create(app("new", optedOut)), allow, allow, ""},
+		{"another value is pointed out", held, create(app("new", meta("annotations: {admitfn/volumeguard: 'off'}"))), deny, deny, `write "skip"`},
+	})
+}
+
+func TestTApp(t *testing.T) {
+	const data = "volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]"
+	pool := func(n int, templates string, edits ...edit) write {
+		return create(work(tapp, "t", append([]edit{replicas(n), mounts(), spec("templates: {" + templates + "}"), spec(`templatePool: {
+		  free: {spec: {` + data + `}}, one: {spec: {nodeName: n1, ` + data + `}}, same: {spec: {nodeName: n1, ` + data + `}},
+		  two: {spec: {nodeName: n2, ` + data + `}}, none: {spec: {}}}`)}, edits...)...))
+	}
+	runRows(t, []row{
+		{"replicas of the main template share", disk, create(work(tapp, "t", replicas(2))), deny, deny, "2 pods of TApp/t"},
+		{"one instance from the pool is alone", disk, pool(3, "'1': free"), allow, allow, ""},
+		{"two instances of one entry share", disk, pool(3, "'1': free, '2': free"), deny, deny, "2 pods"},
+		{"an instance past the replicas does not run", disk, pool(2, "'1': free, '2': free"), allow, allow, ""},
+		{"entries on one node are together", disk, pool(2, "'0': one, '1': same"), allow, allow, ""},
+		{"entries on two nodes are apart", disk, pool(2, "'0': one, '1': two"), deny, deny, "different nodes"},
+		{"an entry takes the main template's place", disk, pool(2, "'0': none", mounts("data")), allow, allow, ""},
+		{"a name that is not in the pool means the main template", disk, pool(2, "'0': default", mounts("data")), deny, deny, "2 pods"},
+		{"a pool entry holds", with(disk, pool(1, "'0': free").object), create(app("a")), deny, deny, "TApp/t"},
+	})
+}
+
+func TestEveryFindingIsReported(t *testing.T) {
+	state := with(append(bound("logs", readWriteOncePod, csi), bound("cache", readWriteOnce, "nfs: {}")...), disk...)
+	f := newFake(t, with(state, app("server", mounts("data", "logs", "cache"))))
+	got := f.expect(create(work(deployment, "a", mounts("data", "logs", "cache"))), deny,
+		`claim "data" (ReadWriteOnce) is held by Deployment/server`, `claim "logs" (ReadWriteOncePod) is held by Deployment/server`,
+		`claim "logs" (ReadWriteOncePod) would stall`, `claim "data" (ReadWriteOnce) can stall`, `claim "cache" (ReadWriteOnce) is held by`)
+	if len(got.Warnings) != 2 || strings.Contains(got.Message, "cache") {
+		t.Errorf("the denial is %q and the warnings are %q", got.Message, got.Warnings)
+	}
+}
+
+func TestManyHoldersHideNoDenialAndFillNoScreen(t *testing.T) {
+	f := newFake(t, disk)
+	for i := range 20 {
+		f.store(work(job, fmt.Sprint("job-", i)), app(fmt.Sprint("friend-", i), onNode("n1")))
+	}
+	subject := create(app("a", onNode("n1")))
+	subject.dryRun = true
+	f.expect(subject, warn, "held by Job/job-0, Job/job-1, Job/job-10, others and")
+	f.store(work(statefulSet, "zebra"))
+	f.expect(subject, deny, "held by StatefulSet/zebra and")
+}

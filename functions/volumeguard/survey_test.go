@@ -1,0 +1,147 @@
+package volumeguard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+)
+
+func TestSurveyReportsWhatIsMissingAndWhoHolds(t *testing.T) {
+	type holders = map[string][]string
+	nobody := holders{"data": nil}
+	for name, c := range map[string]struct {
+		state  objects
+		object jsontext.Value
+		want   Facts
+	}{
+		"no claim":            {nil, app("a"), Facts{[]string{"PersistentVolumeClaim/data"}, nobody}},
+		"no volume":           {disk[:1], app("a"), Facts{[]string{"PersistentVolume/pv-data"}, nobody}},
+		"no driver":           {disk[:2], app("a"), Facts{[]string{"CSIDriver/disk.example.com"}, nobody}},
+		"no class":            {unbound("x")[:1], app("a"), Facts{[]string{"StorageClass/fast"}, nobody}},
+		"no class named":      {objects{pvc("data", "accessModes: [ReadWriteOnce]")}, app("a"), Facts{[]string{"StorageClass/(default)"}, nobody}},
+		"an unknown driver":   {unbound("x"), app("a"), Facts{[]string{"CSIDriver/x"}, nobody}},
+		"a known driver":      {unbound("ebs.csi.aws.com"), app("a"), Facts{nil, nobody}},
+		"nothing more needed": {rwop[:1], app("a"), Facts{nil, nobody}},
+		"no target":           {disk, hpa("web", 2), Facts{[]string{"Deployment/web"}, holders{}}},
+		"holders": {
+			with(disk, work(job, "j"), app("a"), work(statefulSet, "s"), work(pod, "s-0", ownedBy("apps/v1", statefulSet, "s"))),
+			app("a"), Facts{nil, holders{"data": {"Deployment/a", "Job/j", "StatefulSet/s"}}},
+		},
+	} {
+		var got Facts
+		survey, _ := Survey(func(_ *admission.Request, facts Facts) { got = facts })
+		s := serve(t, survey, newFake(t, c.state), "")
+		if _, err := s.Review(t.Context(), "validate", create(c.object).body(t)); err != nil || !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %v, %v; want %v", name, got, err, c.want)
+		}
+	}
+}
+
+func TestSurveyReadsEachThingOnceButRemembersNoError(t *testing.T) {
+	f := newFake(t, with(disk, app("a"), app("b")))
+	survey, _ := Survey(nil)
+	s := serve(t, survey, f, "")
+	f.intercept = func(*http.Request) (*http.Response, error) { return nil, errors.New("down") }
+	if _, err := s.Review(t.Context(), "validate", create(app("a")).body(t)); err == nil {
+		t.Fatal("a verdict came from a cluster that is down")
+	}
+	f.intercept = nil
+	for _, o := range (objects{app("a"), app("b", mounts("data", "missing")), app("c", mounts("data", "missing"))}) {
+		if got := admissiontest.Apply(t, must(s.Review(t.Context(), "validate", create(o).body(t))), nil); got.Allowed {
+			t.Errorf("allowed: %s", o)
+		}
+	}
+	if f.count("leases") > 0 || len(f.calls) != len(disk)+len(kinds)+1 {
+		t.Errorf("the calls are %q", f.calls)
+	}
+}
+
+// numbered replaces NNN in an object.
+func numbered(o jsontext.Value, i int) jsontext.Value {
+	return bytes.ReplaceAll(o, []byte("NNN"), fmt.Append(nil, i))
+}
+
+// Objects of a few names, labels and claims keep replacing, owning and adopting one another.
+func TestSurveyThatIsToldOfChangesAnswersAsAFreshOneDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	anyObject := func() jsontext.Value {
+		name, label := pick("a", "b", "c"), pick("a", "b", "c")
+		if random.IntN(10) == 0 {
+			return pvc(pick("data", "v0-a-0", "a-tmp"), "accessModes: ["+pick(readWriteOnce, readWriteOncePod)+"]")
+		}
+		edits := []edit{mounts(pick("data", "v0-a-0", "a-tmp")), meta("labels: {app: " + label + "}"), replicas(random.IntN(2))}
+		for _, e := range []edit{
+			ownedBy("apps/v1", pick(deployment, replicaSet, statefulSet), label), deleting, near(label),
+			spec("volumeClaimTemplates: [{metadata: {name: v0}}]"), pods("volumes: [{name: tmp, ephemeral: {}}]"),
+			spec("selector: {matchLabels: null, matchExpressions: [{key: app, operator: In, values: [" + label + "]}]}"),
+		} {
+			if random.IntN(6) == 0 {
+				edits = append(edits, e)
+			}
+		}
+		return work(pick(deployment, replicaSet, statefulSet, job, pod, pod), name, edits...)
+	}
+	probe := create(app("probe", mounts("data", "v0-a-0", "a-tmp"))).body(t)
+	// An answer has its findings in the order of the holders, which is open among the pods of one family.
+	ask := func(s *admission.Server, facts *Facts) string {
+		got := admissiontest.Apply(t, must(s.Review(t.Context(), "validate", probe)), nil)
+		slices.Sort(got.Warnings)
+		return fmt.Sprint(got, *facts)
+	}
+	for range 15 {
+		var facts Facts
+		observe := func(_ *admission.Request, f Facts) { facts = f }
+		f := newFake(t, nil)
+		told, stored := Survey(observe)
+		s := serve(t, told, f, "")
+		for range 30 {
+			o := anyObject()
+			f.store(o)
+			if err := stored(o); err != nil {
+				t.Fatal(err)
+			}
+			fresh, _ := Survey(observe)
+			if got, want := ask(s, &facts), ask(serve(t, fresh, f, ""), &facts); got != want {
+				t.Fatalf("after %s\ngot  %s\nwant %s", o, got, want)
+			}
+		}
+	}
+}
+
+// BenchmarkSurvey judges and stores workloads one by one in one namespace.
+func BenchmarkSurvey(b *testing.B) {
+	for _, claim := range []string{"data-NNN", "data"} {
+		shape := with(bound(claim, readWriteOnce, "nfs: {}"), app("app-NNN", mounts(claim)))
+		review := create(shape[2]).body(b)
+		for _, n := range []int{1000, 10000} {
+			b.Run(fmt.Sprintf("claim=%s/workloads=%d", claim, n), func(b *testing.B) {
+				f := newFake(b, nil)
+				for i := range n {
+					f.store(numbered(shape[0], i), numbered(shape[1], i))
+				}
+				b.ReportAllocs()
+				for b.Loop() {
+					survey, stored := Survey(func(*admission.Request, Facts) {})
+					s := serve(b, survey, &f.state, "")
+					for i := range n {
+						must(s.Review(b.Context(), "validate", numbered(review, i)))
+						if err := stored(numbered(shape[2], i)); err != nil {
+							b.Fatal(err)
+						}
+					}
+				}
+			})
+		}
+	}
+}
