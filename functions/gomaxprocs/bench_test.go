@@ -45,7 +45,7 @@ func BenchmarkPodReview(b *testing.B) {
 
 func BenchmarkGrowth(b *testing.B) {
 	const container = `{"name":"c","resources":{"limits":{"cpu":"2"}},"env":[%s{"name":"A","value":"%s"}]}`
-	for _, n := range []int{100, 1000} {
+	for _, n := range []int{50, 500, 5000} {
 		for name, containers := range map[string]string{
 			"containers": strings.Repeat(fmt.Sprintf(container, "", "")+",", n-1) + fmt.Sprintf(container, "", ""),
 			"variables":  fmt.Sprintf(container, strings.Repeat(`{"name":"B","value":"b"},`, n), ""),

@@ -7,6 +7,7 @@
 package gomaxprocs
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"fmt"
@@ -74,7 +75,7 @@ func (in *injector) admit(_ context.Context, _ *admission.Request, pod, _ *podVi
 	if e.patch.Empty() {
 		return admission.Allow("nothing-to-set").Warn(e.warnings...), nil
 	}
-	return admission.Mutate("injected", "set "+strings.Join(e.summary, ", "), &e.patch).Warn(e.warnings...), nil
+	return admission.Mutate("injected", "set"+strings.TrimPrefix(e.summary.String(), ","), &e.patch).Warn(e.warnings...), nil
 }
 
 func (in *injector) inject(e *edits, path admission.Path, c *container, pod *podView) {
@@ -99,15 +100,15 @@ func (in *injector) inject(e *edits, path admission.Path, c *container, pod *pod
 		}
 	}
 	if !c.has("GOMEMLIMIT") && !c.has("AUTOMEMLIMIT") {
-		if bytes, ok := in.MemoryLimitRatio.of(c.Resources.Limits.Memory); ok {
-			set("GOMEMLIMIT", bytes)
+		if share, ok := in.MemoryLimitRatio.of(c.Resources.Limits.Memory); ok {
+			set("GOMEMLIMIT", share)
 		}
 	}
 }
 
 type edits struct {
 	patch    admission.Patch
-	summary  []string
+	summary  bytes.Buffer
 	warnings []string
 }
 
@@ -122,5 +123,5 @@ func (e *edits) set(list admission.Path, c *container, received int, v envVar) {
 		e.patch.Insert(list, received, at, v)
 	}
 	c.Env = slices.Insert(c.Env, at, v)
-	e.summary = append(e.summary, v.Name+"="+v.Value+" in "+c.Name)
+	e.summary.WriteString(", " + v.Name + "=" + v.Value + " in " + c.Name)
 }

@@ -12,15 +12,15 @@ import (
 type podView struct {
 	admission.Object
 	Spec struct {
-		InitContainers []container `json:"initContainers"`
-		Containers     []container `json:"containers"`
-		Resources      resources   `json:"resources"`
+		InitContainers admission.List[container] `json:"initContainers"`
+		Containers     admission.List[container] `json:"containers"`
+		Resources      resources                 `json:"resources"`
 	} `json:"spec"`
 }
 
 type container struct {
-	Name    string   `json:"name"`
-	Env     []envVar `json:"env"`
+	Name    string                 `json:"name"`
+	Env     admission.List[envVar] `json:"env"`
 	EnvFrom []struct {
 		Prefix string `json:"prefix"`
 	} `json:"envFrom"`

@@ -11,12 +11,12 @@ import (
 type podView struct {
 	admission.Object
 	Spec struct {
-		InitContainers list[container] `json:"initContainers"`
-		Containers     list[container] `json:"containers"`
-		Volumes        []named         `json:"volumes"`
-		RestartPolicy  string          `json:"restartPolicy"`
-		HostNetwork    bool            `json:"hostNetwork"`
-		OS             named           `json:"os"`
+		InitContainers admission.List[container] `json:"initContainers"`
+		Containers     admission.List[container] `json:"containers"`
+		Volumes        []named                   `json:"volumes"`
+		RestartPolicy  string                    `json:"restartPolicy"`
+		HostNetwork    bool                      `json:"hostNetwork"`
+		OS             named                     `json:"os"`
 		NodeSelector   struct {
 			OS     string `json:"kubernetes.io/os"`
 			BetaOS string `json:"beta.kubernetes.io/os"`
@@ -33,10 +33,10 @@ type named struct {
 }
 
 type container struct {
-	Name         string       `json:"name"`
-	Env          list[envVar] `json:"env"`
-	EnvFrom      []envSource  `json:"envFrom"`
-	Ports        list[port]   `json:"ports"`
+	Name         string                 `json:"name"`
+	Env          admission.List[envVar] `json:"env"`
+	EnvFrom      []envSource            `json:"envFrom"`
+	Ports        admission.List[port]   `json:"ports"`
 	VolumeMounts []struct {
 		MountPath string `json:"mountPath"`
 	} `json:"volumeMounts"`

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -102,5 +103,8 @@ func (p *Patch) first(at Path) bool {
 }
 
 func (p *Patch) add(at Path, value any) {
+	if n := len(p.operations); n == cap(p.operations) {
+		p.operations = slices.Grow(p.operations, max(n, 4)) // append would grow a long patch by only a quarter
+	}
 	p.operations = append(p.operations, operation{Op: "add", Path: at, Value: value})
 }

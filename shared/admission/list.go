@@ -1,4 +1,4 @@
-package sidecar
+package admission
 
 import (
 	"slices"
@@ -7,12 +7,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// list is a slice that costs the same for each item to decode, however long it
+// List is a slice for views that costs the same for each item to decode, however long it
 // is. A plain one grows by a quarter at a time, and so is allocated five times over.
-type list[T any] []T
+type List[T any] []T
 
 // UnmarshalJSONFrom reads the items in chunks, and joins those once.
-func (l *list[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+func (l *List[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	const chunkLength = 256
 	if dec.PeekKind() != '[' {
 		return json.UnmarshalDecode(dec, (*[]T)(l))
