@@ -13,6 +13,7 @@ rbac:
       - {apiGroups: [""], resources: [namespaces], verbs: [get]}
       - {apiGroups: [cdi.kubevirt.io], resources: [datasources], verbs: [get]}
 
+# The conditions test types first, since CEL raises an error for a field of a list.
 routes:
   - name: mint
     type: mutating
@@ -25,13 +26,14 @@ routes:
     matchConditions:
       - name: a-clone-or-marked-as-one
         expression: >-
-          object.?spec.?source.?pvc.hasValue() || object.?spec.?source.?snapshot.hasValue() || object.?spec.?sourceRef.hasValue() ||
+          (type(object.?spec.orValue(null)) == map && (has(object.spec.sourceRef) ||
+          (type(object.spec.?source.orValue(null)) == map && (has(object.spec.source.pvc) || has(object.spec.source.snapshot))))) ||
           ['cdi.kubevirt.io/storage.clone.token', 'cdi.kubevirt.io/storage.extended.clone.token', 'admitfn/remint'].exists(key,
           object.?metadata.?annotations[?key].hasValue())
       - name: new-source-or-remint
         expression: >-
-          request.operation == 'CREATE' ||
-          object.?spec.?source != oldObject.?spec.?source || object.?spec.?sourceRef != oldObject.?spec.?sourceRef ||
+          request.operation == 'CREATE' || [object, oldObject].exists(o, type(o.?spec.orValue(null)) != map) ||
+          object.spec.?source != oldObject.spec.?source || object.spec.?sourceRef != oldObject.spec.?sourceRef ||
           (object.?metadata.?annotations[?'admitfn/remint'].hasValue() && !oldObject.?metadata.?annotations[?'admitfn/remint'].hasValue())
       - name: not-being-deleted
         expression: object.?metadata.?deletionTimestamp.orValue(null) == null
@@ -52,13 +54,13 @@ routes:
     matchConditions:
       - name: a-clone
         expression: >-
-          object.?spec.?source.orValue(null) != null
+          type(object.?spec.orValue(null)) == map && (type(object.spec.?source.orValue(null)) == map
           ? object.spec.source.?pvc.orValue(null) != null || object.spec.source.?snapshot.orValue(null) != null
-          : object.?spec.?sourceRef.?kind.orValue('') == 'DataSource'
+          : type(object.spec.?sourceRef.orValue(null)) == map && object.spec.sourceRef.?kind.orValue('') == 'DataSource')
       - name: new-source
         expression: >-
-          request.operation == 'CREATE' ||
-          object.?spec.?source != oldObject.?spec.?source || object.?spec.?sourceRef != oldObject.?spec.?sourceRef
+          request.operation == 'CREATE' || [object, oldObject].exists(o, type(o.?spec.orValue(null)) != map) ||
+          object.spec.?source != oldObject.spec.?source || object.spec.?sourceRef != oldObject.spec.?sourceRef
       - name: not-being-deleted
         expression: object.?metadata.?deletionTimestamp.orValue(null) == null
       - name: needs-a-token-or-is-a-probe

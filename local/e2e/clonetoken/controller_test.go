@@ -1,0 +1,159 @@
+package clonetoken
+
+import (
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/admitfn/admitfn/functions/clonetoken"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+)
+
+const (
+	claims, snapshots = "persistentvolumeclaims", "volumesnapshots"
+	oldSpelling       = "opertation" //nolint:misspell // CDI's own, up to v1.56
+)
+
+// wish is a clone as CDI's controller sees it. from and to are NAMESPACE/NAME.
+type wish struct{ resource, from, to string }
+
+// controllerAccepts applies CDI's rules with CDI's library, as releases of both eras do.
+// The library itself refuses a repeated key and matches the names of claims by case.
+func controllerAccepts(token string, public *rsa.PublicKey, now time.Time, w wish) error {
+	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{jose.PS256})
+	if err != nil {
+		return err
+	}
+	var registered jwt.Claims
+	var private struct {
+		Operation    string `json:"operation"`
+		OldOperation string `json:"opertation"` //nolint:misspell // as above
+		Name         string `json:"name"`
+		Namespace    string `json:"namespace"`
+		Resource     struct {
+			Resource string `json:"resource"`
+		} `json:"resource"`
+		Params map[string]string `json:"params"`
+	}
+	if err := parsed.Claims(public, &registered, &private); err != nil {
+		return err
+	}
+	if err := registered.ValidateWithLeeway(jwt.Expected{Issuer: "cdi-apiserver", Time: now}, 10*time.Second); err != nil {
+		return err
+	}
+	got := wish{private.Resource.Resource, private.Namespace + "/" + private.Name, private.Params["targetNamespace"] + "/" + private.Params["targetName"]}
+	if private.Operation != "Clone" || private.OldOperation != "Clone" || private.Params["uid"] != "" || got != w {
+		return fmt.Errorf("the token says %+v, but the clone is %+v", private, w)
+	}
+	return nil
+}
+
+func accepted(t *testing.T, token string, w wish) {
+	t.Helper()
+	if err := controllerAccepts(token, publicKey(t), time.Now(), w); err != nil {
+		t.Errorf("CDI's controller would refuse the token: %v", err)
+	}
+}
+
+func readPEM(t *testing.T, name string) []byte {
+	text, err := os.ReadFile(filepath.Join(env.Dir, name))
+	e2etest.Must(t, err)
+	block, _ := pem.Decode(text)
+	return block.Bytes
+}
+
+func publicKey(t *testing.T) *rsa.PublicKey {
+	key, err := x509.ParsePKIXPublicKey(readPEM(t, "clonetoken.pub"))
+	e2etest.Must(t, err)
+	return key.(*rsa.PublicKey)
+}
+
+func privateKey(t *testing.T) *rsa.PrivateKey {
+	key, err := x509.ParsePKCS1PrivateKey(readPEM(t, "clonetoken.key"))
+	e2etest.Must(t, err)
+	return key
+}
+
+// cdiToken signs as CDI's own webhook does: with no kid and one spelling.
+func cdiToken(t *testing.T, key jose.SigningKey, spelling string, issued time.Time, w wish) string {
+	signer, err := jose.NewSigner(key, nil)
+	e2etest.Must(t, err)
+	namespace, name, _ := strings.Cut(w.from, "/")
+	targetNamespace, targetName, _ := strings.Cut(w.to, "/")
+	token, err := jwt.Signed(signer).Claims(map[string]any{
+		"iss": "cdi-apiserver", "iat": issued.Unix(), "nbf": issued.Unix(), "exp": issued.Unix() + 300,
+		spelling: "Clone", "namespace": namespace, "name": name,
+		"resource": map[string]string{"group": "", "version": "v1", "resource": w.resource},
+		"params":   map[string]string{"targetNamespace": targetNamespace, "targetName": targetName},
+	}).Serialize()
+	e2etest.Must(t, err)
+	return token
+}
+
+func TestATokenHoldsExactlyWhatCDIReads(t *testing.T) {
+	for spec, resource := range map[string]map[string]any{
+		fromClaim:    {"group": "", "version": "v1", "resource": claims},
+		fromSnapshot: {"group": "snapshot.storage.k8s.io", "version": "v1", "resource": snapshots},
+	} {
+		namespace, before := newNamespace(t), time.Now().Unix()
+		token, err := jwt.ParseSigned(admitted(t, create(t, "sourcer", namespace, "name: disk", spec)).Annotations[shortToken], []jose.SignatureAlgorithm{jose.PS256})
+		e2etest.Must(t, err)
+		var got map[string]any
+		e2etest.Must(t, token.Claims(publicKey(t), &got))
+		now, _ := got["exp"].(float64)
+		now -= 300
+		want := map[string]any{
+			"iss": "cdi-apiserver", "iat": now - 60, "nbf": now - 60, "exp": now + 300, "operation": "Clone", oldSpelling: "Clone",
+			"namespace": "images", "name": "img", "resource": resource, "params": map[string]any{"targetNamespace": namespace, "targetName": "disk"},
+		}
+		if !reflect.DeepEqual(got, want) || int64(now) < before || int64(now) > time.Now().Unix() || now != float64(int64(now)) {
+			t.Errorf("got  %v\nwant %v, signed from %d on", got, want, before)
+		}
+		if kid := token.Headers[0].KeyID; kid != clonetoken.KeyID(publicKey(t)) {
+			t.Errorf("kid = %q", kid)
+		}
+	}
+}
+
+// https://github.com/kubevirt/containerized-data-importer/issues/2074
+func TestTheControllerJudgesATokensTimesKeyAndFields(t *testing.T) {
+	namespace := newNamespace(t)
+	before := time.Now()
+	token := admitted(t, create(t, "sourcer", namespace, "name: disk", fromClaim)).Annotations[shortToken]
+	right, after := wish{claims, "images/img", namespace + "/disk"}, time.Now()
+	for _, c := range []struct {
+		name string
+		key  *rsa.PublicKey
+		at   time.Time
+		wish wish
+		good bool
+	}{
+		{"a clock 30 s behind ours", publicKey(t), after.Add(-30 * time.Second), right, true},
+		{"299 s later", publicKey(t), before.Add(299 * time.Second), right, true},
+		{"311 s later", publicKey(t), after.Add(311 * time.Second), right, false},
+		{"a clock 75 s behind ours", publicKey(t), before.Add(-75 * time.Second), right, false},
+		{"another key", &newKey(t).PublicKey, after, right, false},
+		{"another kind", publicKey(t), after, wish{snapshots, right.from, right.to}, false},
+		{"another source", publicKey(t), after, wish{claims, "images/other", right.to}, false},
+		{"another target", publicKey(t), after, wish{claims, right.from, "default/disk"}, false},
+	} {
+		if err := controllerAccepts(token, c.key, c.at, c.wish); (err == nil) != c.good {
+			t.Errorf("%s: got %v", c.name, err)
+		}
+	}
+
+	env.Configure(t, "clonetoken", "{timeoutSeconds: 30, lifetime: 1h}")
+	defer env.Configure(t, "clonetoken", settings)
+	token = admitted(t, create(t, "sourcer", namespace, "name: slow", fromClaim)).Annotations[shortToken]
+	e2etest.Must(t, controllerAccepts(token, publicKey(t), time.Now().Add(311*time.Second), wish{claims, right.from, namespace + "/slow"}))
+}

@@ -1,0 +1,236 @@
+// Package clonetoken tests the function on a real API server with real RBAC. The
+// function holds only the rights that it declares.
+package clonetoken
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/admitfn/admitfn/local/internal/api"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/local/internal/stack"
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+const (
+	shortToken   = "cdi.kubevirt.io/storage.clone.token"
+	longToken    = "cdi.kubevirt.io/storage.extended.clone.token"
+	prePopulated = "cdi.kubevirt.io/storage.prePopulated"
+
+	fromClaim    = "{source: {pvc: {namespace: images, name: img}}}"
+	fromSnapshot = "{source: {snapshot: {namespace: images, name: img}}}"
+	fromNowhere  = "{source: {pvc: {namespace: gone, name: img}}}"
+	imported     = "{source: {http: {url: 'https://example.com/disk'}}}"
+
+	settings = "{timeoutSeconds: 30}"
+)
+
+var env *e2etest.Env
+
+func TestMain(m *testing.M) {
+	if address := os.Getenv(addressVariable); address != "" {
+		fmt.Fprintln(os.Stderr, serveWithAClock(address))
+		os.Exit(1)
+	}
+	e2etest.Main(m, &env, "clonetoken: "+settings)
+}
+
+// rights lists what each user may do in the namespace "images", which holds no claim
+// and no snapshot. Anyone else may do nothing there. All may write DataVolumes.
+var rights = [][2]string{
+	{"sourcer", "{apiGroups: [cdi.kubevirt.io], resources: [datavolumes/source], verbs: [create]}"},
+	{"picky", "{apiGroups: [cdi.kubevirt.io], resources: [datavolumes/source], resourceNames: [other], verbs: [create]}"},
+	{"podder", "{apiGroups: [''], resources: [pods], verbs: [create]}"},
+	{"reader", "{apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get]}"},
+	{"claimer", "{apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create]}"},
+	{"both", "{apiGroups: [''], resources: [pods, persistentvolumeclaims], verbs: [create]}"},
+	{"literal", "{apiGroups: [''], resources: [pods, pvcs], verbs: [create]}"},
+}
+
+var dataSources = map[string]string{
+	"claim":    "spec: " + fromClaim,
+	"snapshot": "spec: " + fromSnapshot,
+	"both":     "spec: {source: {pvc: {namespace: images, name: img}, snapshot: {namespace: images, name: snap}}}, status: {source: {pvc: {name: stale}}}",
+	"bare":     "spec: {source: {pvc: {name: img}}}",
+	"chain":    "spec: {source: {dataSource: {namespace: catalog, name: claim}}}, status: " + fromSnapshot,
+	"unready":  "spec: {source: {dataSource: {namespace: catalog, name: claim}}}",
+	"empty":    "spec: {source: {}}",
+}
+
+func fromDataSource(name string) string {
+	return "{sourceRef: {kind: DataSource, namespace: catalog, name: " + name + "}}"
+}
+
+var (
+	furnished sync.Once
+	recorded  recorder
+)
+
+// newNamespace returns a namespace to clone into, in a cluster with the users above.
+func newNamespace(t *testing.T) string {
+	furnished.Do(func() { furnish(t) })
+	return env.NewNamespace(t, "vms")
+}
+
+func furnish(t *testing.T) {
+	const rbac = "{apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: %s}, "
+	env.Apply(t, "", fmt.Sprintf(rbac+"kind: ClusterRole, rules: [{apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: ['*']}]}", "tenant"))
+	env.Apply(t, "", fmt.Sprintf(rbac+"kind: ClusterRoleBinding, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: Group, name: tenants}]}", "tenant"))
+	for _, name := range []string{"images", "catalog", "private"} {
+		env.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
+	}
+	for _, right := range rights {
+		env.Apply(t, "images", fmt.Sprintf(rbac+"kind: Role, rules: [%s]}", right[0], right[1]))
+		env.Apply(t, "images", fmt.Sprintf(rbac+"kind: RoleBinding, roleRef: {kind: Role, name: %[1]s}, subjects: [{kind: User, name: %[1]s}, {kind: Group, name: %[1]ss}]}", right[0]))
+	}
+	for name, body := range dataSources {
+		env.Apply(t, "catalog", "{apiVersion: cdi.kubevirt.io/v1beta1, kind: DataSource, metadata: {name: "+name+"}, "+body+"}")
+	}
+	recorded.start(t)
+	e2etest.Eventually(t, func() error { return dryRun(t, "literal", "default", volume("name: trial", fromClaim)).Err() })
+}
+
+// recorder stands between the function and the API server.
+type recorder struct {
+	mu    sync.Mutex
+	calls []string
+	// refused is a part of the calls that are answered 503.
+	refused string
+}
+
+func (r *recorder) start(t *testing.T) {
+	front, err := stack.NewFront(env.Certificate) // it lasts as long as the process
+	e2etest.Must(t, err)
+	upstream, err := kube.Endpoint{Server: env.URL, TLS: env.Certificate.Trust()}.Transport()
+	e2etest.Must(t, err)
+	front.Intercept(func(w http.ResponseWriter, req *http.Request, _ http.Handler) {
+		body, _ := io.ReadAll(req.Body)
+		if r.record(req.URL.Path + " " + string(body)) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		out, _ := http.NewRequestWithContext(req.Context(), req.Method, req.RequestURI, bytes.NewReader(body))
+		out.Header = req.Header
+		resp, err := upstream.RoundTrip(out)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		defer resp.Body.Close()
+		w.WriteHeader(resp.StatusCode)
+		_, _ = io.Copy(w, resp.Body)
+	})
+	f := function()
+	e2etest.Must(t, os.WriteFile(f.Kubeconfig, env.KubeconfigFor(f.User(), front.URL), 0o600))
+	e2etest.Must(t, f.Run(context.Background(), 1))
+}
+
+func (r *recorder) record(call string) (refused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, call)
+	return r.refused != "" && strings.Contains(call, r.refused)
+}
+
+func (r *recorder) refuse(part string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refused = part
+}
+
+// during returns the calls that the function makes during an action, sorted.
+func (r *recorder) during(action func()) []string {
+	r.mu.Lock()
+	r.calls = nil
+	r.mu.Unlock()
+	action()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(slices.Values(r.calls))
+}
+
+func function() *stack.Function { return env.Function("clonetoken") }
+
+// as returns a tenant's client. Further groups follow the name, after commas.
+func as(user string) api.Client {
+	if user == "admin" {
+		return env.Admin
+	}
+	names := strings.Split(user, ",")
+	return env.Admin.As(names[0], append(names[1:], "tenants")...)
+}
+
+func volume(metadata, spec string) string {
+	return "{apiVersion: cdi.kubevirt.io/v1beta1, kind: DataVolume, metadata: {" + metadata + "}, spec: " + spec + "}"
+}
+
+func create(t *testing.T, user, namespace, metadata, spec string) api.Reply {
+	t.Helper()
+	return e2etest.Create(t, as(user), namespace, volume(metadata, spec))
+}
+
+func dryRun(t *testing.T, user, namespace, manifest string) api.Reply {
+	t.Helper()
+	reply, err := as(user).Create(t.Context(), namespace, admissiontest.JSON(t, manifest), true)
+	e2etest.Must(t, err)
+	return reply
+}
+
+// edit sends a merge patch, given as YAML, to the DataVolume "disk". An empty one deletes it.
+func edit(t *testing.T, user, namespace, patch string) api.Reply {
+	t.Helper()
+	method, body := http.MethodPatch, []byte(admissiontest.JSON(t, patch))
+	if patch == "" {
+		method, body = http.MethodDelete, nil
+	}
+	reply, err := as(user).Do(t.Context(), method, kube.Path("cdi.kubevirt.io/v1beta1", "datavolumes", namespace, "disk"), "application/merge-patch+json", body)
+	e2etest.Must(t, err)
+	return reply
+}
+
+// admitted returns the metadata of the stored object.
+func admitted(t *testing.T, reply api.Reply) *admission.Meta {
+	t.Helper()
+	e2etest.Must(t, reply.Err())
+	var object admission.Object
+	e2etest.Must(t, json.Unmarshal(reply.Body, &object))
+	return object.Meta()
+}
+
+// refused checks that a route denied the write, with a message that holds want.
+func refused(t *testing.T, reply api.Reply, route, want string) {
+	t.Helper()
+	got := fmt.Sprint(reply.Err())
+	if !strings.Contains(got, `"`+route+`.clonetoken.admitfn" denied`) || !strings.Contains(got, want) {
+		t.Errorf("got %s; want a denial by %s with %q", got, route, want)
+	}
+}
+
+// interceptMint answers the mint route's calls with a fault until the test ends.
+func interceptMint(t *testing.T, fault http.HandlerFunc) {
+	t.Cleanup(func() { function().Front.Intercept(nil) })
+	function().Front.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasPrefix(r.URL.Path, "/mint/") {
+			next = fault
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func cut(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+func hang(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body) // only then does the server notice that the caller has left
+	<-r.Context().Done()
+}
