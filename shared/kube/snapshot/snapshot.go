@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"path"
 	"slices"
 
@@ -36,14 +37,36 @@ func (s *Snapshot) Add(object jsontext.Value) error {
 		return fmt.Errorf("read the object's kind and name: %w", err)
 	}
 	collection := kube.Path(head.APIVersion, kube.Plural(head.Kind), head.Metadata.Namespace, "")
+	s.Put(collection+"/"+url.PathEscape(head.Metadata.Name), object)
+	return nil
+}
+
+// Put stores an object at a path that [kube.Path] made.
+func (s *Snapshot) Put(at string, object jsontext.Value) {
+	collection, name := path.Split(at)
 	if s.collections == nil {
 		s.collections = map[string]map[string]jsontext.Value{}
 	}
 	if s.collections[collection] == nil {
 		s.collections[collection] = map[string]jsontext.Value{}
 	}
-	s.collections[collection][head.Metadata.Name] = object
-	return nil
+	s.collections[collection][name] = object
+}
+
+// Get returns the object at a path, or nil.
+func (s *Snapshot) Get(at string) jsontext.Value {
+	collection, name := path.Split(at)
+	return s.collections[collection][name]
+}
+
+// List returns a collection's objects in the order of their names.
+func (s *Snapshot) List(collection string) []jsontext.Value {
+	objects := s.collections[collection+"/"]
+	items := make([]jsontext.Value, 0, len(objects))
+	for _, name := range slices.Sorted(maps.Keys(objects)) {
+		items = append(items, objects[name])
+	}
+	return items
 }
 
 // RoundTrip answers a GET of one object, or a list in one page.
@@ -52,14 +75,13 @@ func (s *Snapshot) RoundTrip(req *http.Request) (*http.Response, error) {
 		return respond(http.StatusMethodNotAllowed, []byte(`{"message":"a snapshot is read-only"}`)), nil
 	}
 	if req.URL.Query().Has("limit") {
-		objects := s.collections[req.URL.Path]
-		items := make([][]byte, 0, len(objects))
-		for _, name := range slices.Sorted(maps.Keys(objects)) {
-			items = append(items, objects[name])
+		body := []byte(`{"metadata":{},"items":[`)
+		for _, item := range s.List(req.URL.EscapedPath()) {
+			body = append(append(body, item...), ',')
 		}
-		return respond(http.StatusOK, slices.Concat([]byte(`{"metadata":{},"items":[`), bytes.Join(items, []byte(",")), []byte("]}"))), nil
+		return respond(http.StatusOK, append(bytes.TrimSuffix(body, []byte(",")), "]}"...)), nil
 	}
-	if object, ok := s.collections[path.Dir(req.URL.Path)][path.Base(req.URL.Path)]; ok {
+	if object := s.Get(req.URL.EscapedPath()); object != nil {
 		return respond(http.StatusOK, object), nil
 	}
 	return respond(http.StatusNotFound, []byte(`{"reason":"NotFound","message":"not found"}`)), nil

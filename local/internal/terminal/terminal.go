@@ -1,0 +1,76 @@
+// Package terminal prints reports for people, in colour if a person is watching.
+package terminal
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// Style is an ANSI rendition.
+type Style string
+
+// The styles.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+)
+
+// Is reports whether w is a terminal that understands escape sequences.
+func Is(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// Printer buffers lines. Flush returns the first error in writing them.
+type Printer struct {
+	*bufio.Writer
+	Colour bool
+	// Prefix starts every line.
+	Prefix string
+}
+
+// NewPrinter colours its lines on a terminal, unless NO_COLOR is set.
+func NewPrinter(w io.Writer) *Printer {
+	return &Printer{Writer: bufio.NewWriter(w), Colour: Is(w) && os.Getenv("NO_COLOR") == ""}
+}
+
+// Linef prints one line. Its text may come from a manifest or a server, so
+// anything that would start a new line or steer the terminal becomes a space.
+func (p *Printer) Linef(style Style, format string, args ...any) {
+	text := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.In(r, unicode.Zl, unicode.Zp) {
+			return ' '
+		}
+		return r
+	}, fmt.Sprintf(format, args...))
+	if p.Colour && style != Plain {
+		text = "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+	}
+	_, _ = p.WriteString(p.Prefix + text + "\n")
+}
+
+// Progress returns a function that rewrites one line on a terminal, and does nothing
+// elsewhere. The empty text clears the line.
+func Progress(w io.Writer) func(text string) {
+	if !Is(w) {
+		return func(string) {}
+	}
+	return func(text string) { fmt.Fprintf(w, "\r\x1b[K%.79s", text) }
+}
+
+// Count writes "1 pod" or "2 pods".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
