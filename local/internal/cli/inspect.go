@@ -1,5 +1,67 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
 
-func inspectCommands() []*cobra.Command { return nil }
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/admitfn/admitfn/local/internal/terminal"
+)
+
+func inspectCommands() []*cobra.Command {
+	return []*cobra.Command{reviewCommand(), scanCommand(), doctorCommand()}
+}
+
+// format is the value of -o. Its first choice is the default.
+type format struct {
+	name    string
+	choices []string
+}
+
+func (f *format) String() string { return f.name }
+func (f *format) Type() string   { return "FORMAT" }
+
+func (f *format) Set(name string) error {
+	if !slices.Contains(f.choices, name) {
+		return fmt.Errorf("want one of %s", strings.Join(f.choices, ", "))
+	}
+	f.name = name
+	return nil
+}
+
+func formatFlag(cmd *cobra.Command, f *format, choices ...string) {
+	*f = format{choices[0], choices}
+	cmd.Flags().VarP(f, "output", "o", "one of "+strings.Join(choices, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+// textFlag adds a flag for which a shell offers no file names.
+func textFlag(cmd *cobra.Command, value *string, name, short, usage string) {
+	cmd.Flags().StringVarP(value, name, short, "", usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions) // the flag exists
+}
+
+func writeJSON[T any](w io.Writer, report T) error {
+	return json.MarshalEncode(jsontext.NewEncoder(w, jsontext.WithIndent("  ")), report, json.Deterministic(true))
+}
+
+// finish prints what could not be evaluated, and returns the exit status.
+func finish[E error](stderr io.Writer, failures []E, denied bool) error {
+	out := terminal.NewPrinter(stderr)
+	for _, err := range failures {
+		out.Linef(terminal.Red, "admitfn: %v", err)
+	}
+	_ = out.Flush() // the status says it too
+	switch {
+	case len(failures) > 0:
+		return exitCannotEvaluate
+	case denied:
+		return exitDenied
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package review_test
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/cluster"
+	"github.com/admitfn/admitfn/local/internal/doctor"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/local/internal/stack"
+)
+
+const mutating = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/admitfn-"
+
+// diagnose checks doctor's exit status and every check that is neither ok nor not-checkable.
+func diagnose(t *testing.T, wantStatus int, want string, args ...string) (text string) {
+	t.Helper()
+	status, report, text := runJSON[struct {
+		Checks []doctor.Check `json:"checks"`
+	}](t, append([]string{"doctor", "--kubeconfig", env.Kubeconfig}, args...)...)
+	var faults []string
+	for _, c := range report.Checks {
+		if c.Status != doctor.OK && c.Status != doctor.NotCheckable {
+			faults = append(faults, fmt.Sprint(c.Function, "/", c.Route, " ", c.Status))
+		}
+		if c.Status.Unhealthy() && c.Cure == "" {
+			t.Errorf("%+v has no cure", c)
+		}
+	}
+	if got := strings.Join(faults, ", "); got != want || status != wantStatus {
+		t.Errorf("got %d with %q, want %d with %q:\n%s", status, got, wantStatus, want, text)
+	}
+	return text
+}
+
+// mendAfter puts a function back in force when the test ends.
+func mendAfter(t *testing.T, name string) *stack.Function {
+	f := env.Function(name)
+	t.Cleanup(func() {
+		ctx := context.Background()
+		e2etest.Must(t, errors.Join(os.WriteFile(f.Kubeconfig, env.KubeconfigFor(f.User(), env.URL), 0o600), f.Run(ctx, 1), env.Register(ctx, f), env.AwaitInForce(ctx, f)))
+	})
+	return f
+}
+
+// reregister changes a mutating function's webhook, and waits until its probe goes unanswered.
+func reregister(t *testing.T, f *stack.Function, method, patch string) {
+	t.Helper()
+	contentType := "application/json-patch+json"
+	reply, err := env.Admin.Do(t.Context(), method, mutating+f.Name, contentType, []byte(patch))
+	e2etest.Must(t, errors.Join(err, reply.Err()))
+	e2etest.Eventually(t, func() error {
+		report, _, err := env.Admin.Probe(t.Context(), "default", f.Name, f.Config.Routes()[0])
+		if report != "" {
+			return errors.New("the API server still calls it")
+		}
+		return err
+	})
+}
+
+func closedURL(t *testing.T) string {
+	t.Helper()
+	front, err := stack.NewFront(env.Certificate)
+	e2etest.Must(t, err)
+	front.Close()
+	return front.URL
+}
+
+func TestDoctorOnAHealthyCluster(t *testing.T) {
+	text := diagnose(t, 0, "")
+	if strings.Count(text, "answered in") != 5 || !strings.Contains(text, "an audit trigger") || !strings.Contains(text, "CDI is not installed") {
+		t.Errorf("got\n%s", text)
+	}
+}
+
+// Every route here but clonetoken's verify is registered with failurePolicy Ignore.
+func TestDoctorTellsFaultsApart(t *testing.T) {
+	t.Run("stopped", func(t *testing.T) {
+		e2etest.Must(t, mendAfter(t, "gomaxprocs").Run(t.Context(), 0))
+		diagnose(t, 1, "gomaxprocs/mutate stopped")
+	})
+	t.Run("stopped, with a route under Fail", func(t *testing.T) {
+		e2etest.Must(t, mendAfter(t, "clonetoken").Run(t.Context(), 0))
+		diagnose(t, 1, "clonetoken/mint stopped, clonetoken/verify stopped")
+	})
+	t.Run("wrong secret", func(t *testing.T) {
+		f := mendAfter(t, "sidecar")
+		registered := f.Secrets["inject"]
+		f.Secrets["inject"] = []string{cluster.NewSecret()}
+		err := f.Run(t.Context(), 1)
+		f.Secrets["inject"] = registered
+		e2etest.Must(t, err)
+		diagnose(t, 1, "sidecar/inject wrong-secret")
+	})
+	t.Run("cannot reach the cluster", func(t *testing.T) {
+		f := mendAfter(t, "volumeguard")
+		e2etest.Must(t, errors.Join(os.WriteFile(f.Kubeconfig, env.KubeconfigFor(f.User(), closedURL(t)), 0o600), f.Run(t.Context(), 1)))
+		if text := diagnose(t, 1, "volumeguard/validate no-cluster"); !strings.Contains(text, "connection refused") {
+			t.Errorf("the cause is not named:\n%s", text)
+		}
+	})
+	t.Run("not registered", func(t *testing.T) {
+		reregister(t, mendAfter(t, "sidecar"), http.MethodDelete, "")
+		diagnose(t, 1, "sidecar/inject not-registered")
+		diagnose(t, 0, "", "--config", write(t, []byte("gomaxprocs: {}")))
+	})
+	t.Run("up, but not called", func(t *testing.T) {
+		reregister(t, mendAfter(t, "sidecar"), http.MethodPatch, `[{"op":"replace","path":"/webhooks/0/rules/0/operations","value":["DELETE"]}]`)
+		diagnose(t, 1, "sidecar/inject not-called")
+	})
+	t.Run("a certificate that is not trusted", func(t *testing.T) {
+		reregister(t, mendAfter(t, "sidecar"), http.MethodPatch, `[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]`)
+		diagnose(t, 1, "sidecar/inject bad-certificate")
+	})
+	// Under Fail the API server quotes gomaxprocs's whole URL, in its answer to sidecar's probe too.
+	t.Run("a refused connection under Fail", func(t *testing.T) {
+		f := mendAfter(t, "gomaxprocs")
+		url := strings.Replace(f.URL("mutate"), f.Front.URL, closedURL(t), 1)
+		reregister(t, f, http.MethodPatch, `[{"op":"replace","path":"/webhooks/0/failurePolicy","value":"Fail"},
+			{"op":"replace","path":"/webhooks/0/clientConfig/url","value":"`+url+`"}]`)
+		if _, reply, _ := env.Admin.Probe(t.Context(), "default", f.Name, f.Config.Routes()[0]); !strings.Contains(string(reply.Body), url) {
+			t.Fatal("the API server does not quote the URL, so this test shows nothing")
+		}
+		if text := diagnose(t, 2, "gomaxprocs/mutate stopped, sidecar/inject unknown"); !strings.Contains(text, `failed calling webhook "mutate.gomaxprocs.admitfn"`) {
+			t.Errorf("the cause is not named:\n%s", text)
+		}
+	})
+}
+
+func TestDoctorComparesCDIsKeyWithOurs(t *testing.T) {
+	namespace := env.NewNamespace(t, "cdi")
+	install := func(public []byte) {
+		env.Apply(t, namespace, fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: cdi-api-signing-key}, stringData: {id_rsa: PRIVATE KEY, id_rsa.pub: %q}}`, public))
+	}
+	ours, err := os.ReadFile(filepath.Join(env.Dir, "clonetoken.pub"))
+	e2etest.Must(t, err)
+	install(ours)
+	defer remove(t, "/api/v1/namespaces/"+namespace+"/secrets/cdi-api-signing-key")
+	if text := diagnose(t, 0, ""); !strings.Contains(text, "holds the key that we sign with") {
+		t.Errorf("got\n%s", text)
+	}
+	other, err := rsa.GenerateKey(rand.Reader, 1024)
+	e2etest.Must(t, err)
+	der, err := x509.MarshalPKIXPublicKey(&other.PublicKey)
+	e2etest.Must(t, err)
+	install(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
+	diagnose(t, 1, "clonetoken/CDI's key wrong-key")
+}
+
+func TestAClusterThatIsDownOrRefusesUsCannotBeEvaluated(t *testing.T) {
+	input := write(t, objects(t, "default", claim("data", "ReadWriteOnce"))...)
+	for want, kubeconfig := range map[string][]byte{
+		"connection refused": env.KubeconfigFor(cluster.AdminUser, closedURL(t)),
+		"forbidden":          env.KubeconfigFor(env.Function("gomaxprocs").User(), env.URL),
+	} {
+		for _, args := range [][]string{{"doctor"}, {"scan"}, {"review", input}} {
+			if status, _, stderr := run(t, append(args, "--kubeconfig", write(t, kubeconfig))...); status != 2 || !strings.Contains(stderr, want) {
+				t.Errorf("%s: got %d, %s; want %s", args[0], status, stderr, want)
+			}
+		}
+	}
+}

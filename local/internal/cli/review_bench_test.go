@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// One application is five objects, and every function but clonetoken has work in it.
+const application = `---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web-N
+  labels: {app: web-N, app.kubernetes.io/part-of: shop}
+spec:
+  selector:
+    matchLabels: {app: web-N}
+  template:
+    metadata:
+      labels: {app: web-N}
+      annotations: {admitfn/sidecars: logs}
+    spec:
+      containers:
+        - name: app
+          image: example.com/web:1
+          ports: [{name: http, containerPort: 8080}]
+          env: [{name: MODE, value: production}]
+          readinessProbe: {httpGet: {path: /health, port: http}}
+          resources: {limits: {cpu: 1500m, memory: 512Mi}, requests: {cpu: 100m}}
+          volumeMounts: [{name: data, mountPath: /data}]
+      volumes: [{name: data, persistentVolumeClaim: {claimName: CLAIM}}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: backup-N}
+spec:
+  containers: [{name: backup, image: example.com/backup:1, resources: {limits: {cpu: 2}}}]
+  volumes: [{name: data, persistentVolumeClaim: {claimName: CLAIM}}]
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data-N}
+spec: {accessModes: [ReadWriteOnce], storageClassName: disk, resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web-N}
+spec: {selector: {app: web-N}, ports: [{port: 80, targetPort: http}]}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: web-N}
+data: {mode: production, greeting: hello}
+`
+
+// BenchmarkReview puts all objects in one namespace, which is the worst case.
+func BenchmarkReview(b *testing.B) {
+	deployment, _, _ := strings.Cut(application[1:], "\n---")
+	shapes := []struct {
+		name, unit, claim string
+		objects, status   int
+	}{
+		{"mixed", application, "data-N", 5, 1},
+		{"deployments-on-one-claim", "-" + deployment + "\n", "absent", 1, 0},
+	}
+	for _, shape := range shapes {
+		for _, n := range []int{1000, 10000} {
+			var input strings.Builder
+			input.WriteString("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, provisioner: ebs.csi.aws.com}\n")
+			unit := strings.ReplaceAll(shape.unit, "CLAIM", shape.claim)
+			for i := range n / shape.objects {
+				input.WriteString(strings.ReplaceAll(unit, "-N", fmt.Sprint("-", i)))
+			}
+			b.Run(fmt.Sprint(shape.name, "/", n), func(b *testing.B) {
+				b.ReportAllocs()
+				args := []string{"review", "-", "--config", samples + "admitfn.yaml"}
+				for b.Loop() {
+					if status := Run(b.Context(), args, strings.NewReader(input.String()), io.Discard, io.Discard); status != shape.status {
+						b.Fatalf("exit status %d", status)
+					}
+				}
+				b.ReportMetric(peakMegabytes(b), "peak-MB")
+			})
+		}
+	}
+}
+
+// peakMegabytes is the process's highest resident size so far, so it is exact only for a benchmark that runs alone.
+func peakMegabytes(b *testing.B) float64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	if runtime.GOOS == "darwin" {
+		return float64(usage.Maxrss) / 1e6
+	}
+	return float64(usage.Maxrss) * 1024 / 1e6
+}
+
+func BenchmarkRefusal(b *testing.B) {
+	aliases := "a0: &a0 x\n"
+	for i := 1; i < 40; i++ {
+		aliases += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+	}
+	for name, input := range map[string]string{
+		"size":    "a:\n" + strings.Repeat("- item\n", 3<<20),
+		"depth":   "a: " + strings.Repeat("[", 1<<20),
+		"aliases": aliases,
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if got := reviewOf(b, input); got.status != 2 {
+					b.Fatalf("got %+v", got)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,246 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitfn/admitfn/shared/admission"
+)
+
+const samples = "testdata/review/"
+
+type ran struct {
+	status         int
+	stdout, stderr string
+}
+
+func command(t testing.TB, stdin string, args ...string) ran {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	status := Run(t.Context(), args, strings.NewReader(stdin), &stdout, &stderr)
+	return ran{status, stdout.String(), stderr.String()}
+}
+
+func reviewOf(t testing.TB, stdin string, args ...string) ran {
+	t.Helper()
+	return command(t, stdin, append([]string{"review", "--config", samples + "admitfn.yaml", "-"}, args...)...)
+}
+
+func sample(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(samples + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestTheDefaultOutputIsAShortDiff(t *testing.T) {
+	if got, want := reviewOf(t, sample(t, "shop.yaml")), (ran{1, sample(t, "shop.diff"), ""}); got != want {
+		t.Errorf("got %d, %s%s\nwant %s", got.status, got.stderr, got.stdout, want.stdout)
+	}
+}
+
+func TestJSONHasTheDesignedShape(t *testing.T) {
+	var report struct {
+		Results []map[string]jsontext.Value `json:"results"`
+	}
+	if err := json.Unmarshal([]byte(reviewOf(t, sample(t, "shop.yaml"), "-o", "json").stdout), &report); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, r := range report.Results {
+		got = append(got, fmt.Sprintf("%s %s %s %s %c %c %c %t", r["kind"], r["namespace"], r["name"], r["allowed"],
+			r["denials"].Kind(), r["warnings"].Kind(), r["object"].Kind(), r["pod"] != nil))
+	}
+	const want = `"Deployment" "default" "web" true [ [ { true
+"StatefulSet" "default" "db" false [ [ { false
+"PersistentVolumeClaim" "default" "data" true [ [ { false
+"Widget" "" "unknown" true [ [ { false`
+	if strings.Join(got, "\n") != want || !bytes.Contains(report.Results[3]["object"], []byte("9007199254740993")) {
+		t.Errorf("got %s\nand %s", strings.Join(got, "\n"), report.Results[3]["object"])
+	}
+}
+
+func TestYAMLIsTheAdmittedObjects(t *testing.T) {
+	first := reviewOf(t, sample(t, "shop.yaml")+"---\n"+limitedPod, "-o", "yaml")
+	if first.status != 1 || !strings.Contains(first.stderr, "StatefulSet default/db: denied") || !strings.Contains(first.stdout, `answer: "yes"`) {
+		t.Errorf("got %+v", first)
+	}
+	// The StatefulSet is gone and the pod has its variable, so only the Deployment's pods change.
+	if again := reviewOf(t, first.stdout); again.status != 0 || !strings.HasSuffix(again.stdout, "4 objects: 1 changed, 0 denied, 0 with warnings\n") {
+		t.Errorf("its own output gave %+v", again)
+	}
+}
+
+func TestManifestsAsPeopleHaveThemGiveTheSameResult(t *testing.T) {
+	clean := sample(t, "shop.yaml")
+	var objects, items []string
+	for doc := range strings.SplitSeq(clean, "---\n") {
+		object, err := yaml.YAMLToJSON([]byte(doc))
+		if err != nil {
+			t.Fatal(err)
+		}
+		objects, items = append(objects, string(object)), append(items, "- "+strings.ReplaceAll(strings.TrimSpace(doc), "\n", "\n  ")+"\n")
+	}
+	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	encoded := func(e encoding.Encoding, text string) string {
+		text, err := e.NewEncoder().String(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	list := `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",") + "]}"
+	want := reviewOf(t, clean, "-o", "json")
+	if want.status != 1 || !strings.Contains(want.stdout, "GOMAXPROCS") {
+		t.Fatalf("the clean file gave %+v", want)
+	}
+	for name, text := range map[string]string{
+		"empty and comment-only documents": "---\n" + strings.ReplaceAll(clean, "---\n", "---\n---\n# none\n\n---\n") + "---",
+		"helm output with anchors":         sample(t, "helm.yaml"),
+		"a List":                           "apiVersion: v1\nitems:\n" + strings.Join(items, "") + "kind: List\n",
+		"a List in JSON":                   list,
+		"JSON lines":                       strings.Join(objects, "\n"),
+		"JSON documents":                   strings.Join(objects, "\n---\n"),
+		"CRLF":                             crlf,
+		"a BOM":                            "\uFEFF" + crlf,
+		"JSON with a BOM":                  "\uFEFF" + list,
+		"UTF-16 from PowerShell":           encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), crlf),
+		"JSON in UTF-16":                   encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), list),
+		"UTF-16 with no BOM":               encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
+		"UTF-32":                           encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
+		"quantities as numbers":            strings.NewReplacer("2500m", "2.5", `"1048576"`, "1048576").Replace(clean),
+		"no namespace":                     strings.ReplaceAll(clean, "  namespace: default\n", ""),
+		"no last line break":               strings.TrimSpace(clean),
+	} {
+		if got := reviewOf(t, text, "-o", "json"); got != want {
+			t.Errorf("%s: got %d, %s%s", name, got.status, got.stderr, got.stdout)
+		}
+	}
+}
+
+const limitedPod = `apiVersion: v1
+kind: Pod
+metadata:
+  name: good
+spec:
+  containers:
+    - name: app
+      image: i
+      resources: {limits: {cpu: 2}}
+`
+
+func TestBrokenInputIsNamedAndTheRestIsReported(t *testing.T) {
+	t.Chdir(t.TempDir())
+	edited := func(old, replacement string) string { return strings.Replace(limitedPod, old, replacement, 1) }
+	broken := []struct{ text, want string }{
+		{edited("      image", "     image"), "8: not valid YAML: did not find expected '-' indicator"},
+		{edited("cpu: 2", "cpu: two"), `9: Pod default/good: spec.containers[0].resources.limits.cpu: "two" is not a quantity, such as 2, 500m or 1Gi`},
+		{edited("cpu: 2", "cpu: '1e-999999999'"), `9: Pod default/good: spec.containers[0].resources.limits.cpu: "1e-999999999" is not a quantity, such as 2, 500m or 1Gi`},
+		{edited("image: i", "env: [{name: A, value: 80}]"), "8: Pod default/good: spec.containers[0].env[0].value: want a string, got a number; put it in quotes"},
+		{edited("name: good", "name: good\n  annotations:\n    a/b: yes"), "6: Pod default/good: metadata.annotations.a/b: want a string, got a boolean; put it in quotes"},
+		{edited("- name", "  name"), "6: Pod default/good: spec.containers: want a list, got an object"},
+		{edited("name: good", "labels: {}"), "3: Pod default/(unnamed): metadata.name: is required, or generateName"},
+		{edited("name: good", "name: a/b"), `4: Pod default/a/b: metadata.name: "a/b" is not a valid name`},
+		{edited("\n  name: good", " good"), "3: Pod (unnamed): metadata: want an object, got a string"},
+		{"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: '2'", "5: Deployment default/d: spec.replicas: want a whole number, got a string"},
+		{"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: 1.5", "5: Deployment default/d: spec.replicas: want a whole number, got 1.5"},
+		{"apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: h}\nspec:\n  maxReplicas: many", "5: HorizontalPodAutoscaler default/h: spec.maxReplicas: volumeguard cannot read this value"},
+		{"a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "1: the document is nested more than 200 levels deep"},
+	}
+	files := map[string]string{"z.yaml": limitedPod}
+	for i, b := range broken {
+		files[fmt.Sprintf("%02d.yaml", i)] = b.text
+	}
+	for name, text := range files {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, format := range []string{"diff", "yaml", "json"} {
+		got := command(t, "", "review", "gone.yaml", ".", "-o", format)
+		if got.status != 2 || !strings.Contains(got.stdout, "GOMAXPROCS") || !strings.Contains(got.stderr, "admitfn: gone.yaml: no such file") {
+			t.Errorf("-o %s: got %+v", format, got)
+		}
+		for i, b := range broken {
+			if want := fmt.Sprintf("admitfn: %02d.yaml:%s\n", i, b.want); !strings.Contains(got.stderr, want) {
+				t.Fatalf("want %s in\n%s", want, got.stderr)
+			}
+		}
+	}
+}
+
+func TestExitStatusInEveryFormat(t *testing.T) {
+	shop := sample(t, "shop.yaml")
+	web, rest, _ := strings.Cut(shop, "---\n")
+	db, _, _ := strings.Cut(rest, "---\n")
+	for name, c := range map[string]struct {
+		input string
+		want  int
+	}{
+		"a change":                     {limitedPod, 0},
+		"a missing fact":               {db, 0},
+		"a denial":                     {shop, 1},
+		"pods that would be denied":    {strings.Replace(web, "sidecars: logs", "sidecars: absent", 1), 1},
+		"a denial and a broken object": {shop + "---\nkind: [", 2},
+		"nothing at all":               {"# helm printed nothing\n", 2},
+	} {
+		for _, format := range []string{"diff", "yaml", "json"} {
+			got := reviewOf(t, c.input, "-o", format)
+			if got.status != c.want || (format == "json" && !jsontext.Value(got.stdout).IsValid()) {
+				t.Errorf("%s, -o %s: got %+v, want status %d", name, format, got, c.want)
+			}
+		}
+	}
+}
+
+func TestBadUseIsExplained(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for args, want := range map[string]string{
+		"review":                               "name a file",
+		"review - -o xml":                      "want one of diff, yaml, json",
+		"review - --state -":                   "standard input cannot be both",
+		"review - --state gone":                "gone: no such file",
+		"review - --config gone":               "read the configuration",
+		"review - --kubeconfig gone":           "read the kubeconfig",
+		"review - --kubeconfig k --as-group g": "--as-group needs --as",
+		"scan":                                 "no cluster is configured",
+		"doctor -o json":                       "no cluster is configured",
+	} {
+		if got := command(t, limitedPod, strings.Fields(args)...); got.status != 2 || !strings.Contains(got.stderr, want) {
+			t.Errorf("%s: got %+v, want %q", args, got, want)
+		}
+	}
+}
+
+func TestVersionHelpAndCompletion(t *testing.T) {
+	for args, want := range map[string]string{
+		"--version":            admission.Version,
+		"review --help":        "Examples:\n  admitfn review",
+		"scan --help":          "Examples:\n  admitfn scan",
+		"doctor --help":        "Examples:\n  admitfn doctor",
+		"completion bash":      "__start_admitfn",
+		"completion zsh":       "#compdef admitfn",
+		"completion fish":      "complete -c admitfn",
+		"__complete d":         "doctor",
+		"__complete review x":  "yaml\nyml\njson\n",
+		"__complete scan -o j": "json",
+	} {
+		if got := command(t, "", strings.Fields(args)...); got.status != 0 || !strings.Contains(got.stdout, want) {
+			t.Errorf("%s: got %+v, want %q", args, got, want)
+		}
+	}
+}

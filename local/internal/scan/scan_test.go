@@ -1,0 +1,69 @@
+package scan
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/catalog"
+)
+
+// pages is a cluster that answers each request's URL with a body, or a status code.
+type pages map[string]string
+
+func (p pages) RoundTrip(req *http.Request) (*http.Response, error) {
+	body, ok := p[req.URL.RequestURI()]
+	code := http.StatusOK
+	if !ok {
+		code = http.StatusNotFound
+	} else if body == "" {
+		code = http.StatusGone
+	}
+	return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(body))}, nil
+}
+
+func page(next string, items ...string) string {
+	return fmt.Sprintf(`{"metadata":{"continue":%q},"items":[%s]}`, next, strings.Join(items, ","))
+}
+
+func TestEveryPageIsReadAndAFailedNamespaceDoesNotEndTheScan(t *testing.T) {
+	named := func(name string) string {
+		return fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"kubernetes.io/metadata.name":%[1]q}}}`, name)
+	}
+	pod := func(name, more string) string {
+		return `{"metadata":{"namespace":"b","name":"` + name + `"` + more + `},"spec":{"containers":[{"name":"c","resources":{"limits":{"cpu":"1"}}}]}}`
+	}
+	functions, err := catalog.Parse([]byte("gomaxprocs: {mode: audit, exempt: {users: ['*:job-controller']}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var progress []string
+	report, err := Run(t.Context(), Options{Functions: functions, Progress: func(text string) { progress = append(progress, text) }, Cluster: pages{
+		"/api/v1/namespaces?limit=500":                   page("2", named("a")),
+		"/api/v1/namespaces?continue=2&limit=500":        page("", named("b"), named("kube-system")),
+		"/api/v1/namespaces/a/pods?limit=500":            page("2"),
+		"/api/v1/namespaces/a/pods?continue=2&limit=500": "",
+		"/api/v1/namespaces/kube-system/pods?limit=500":  "",
+		"/api/v1/namespaces/b/pods?limit=500":            page("2", pod("first", ""), pod("leaving", `,"deletionTimestamp":"2024-01-01T00:00:00Z"`)),
+		"/api/v1/namespaces/b/pods?continue=2&limit=500": page("", pod("last", ""), pod("static", `,"annotations":{"kubernetes.io/config.mirror":"x"}`),
+			pod("exempt", `,"ownerReferences":[{"apiVersion":"batch/v1","kind":"Job","name":"j","controller":true}]`)),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	if err := report.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	if want := "namespace b\n  Pod/first: missed the injection of gomaxprocs\n  Pod/last: missed the injection of gomaxprocs\n\n"; !strings.HasPrefix(text.String(), want) {
+		t.Errorf("got\n%s", text.String())
+	}
+	if len(report.Errors) != 1 || !strings.HasPrefix(report.Errors[0].Error(), "namespace a: the list was cut short") {
+		t.Errorf("got the errors %v", report.Errors)
+	}
+	if len(progress) != 3 || progress[1] != "namespace 2 of 3: b" {
+		t.Errorf("got the progress %q", progress)
+	}
+}
