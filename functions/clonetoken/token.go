@@ -32,7 +32,7 @@ type claims struct {
 	jwt.RegisteredClaims
 	Operation string `json:"operation"`
 	// Misspelt is the name under which CDI read the operation up to v1.56.
-	Misspelt  string `json:"opertation"` //nolint:misspell // CDI's own spelling
+	Misspelt  string `json:"opertation"`
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
 	Resource  struct {

@@ -47,24 +47,30 @@ func (n *notary) judge(ctx context.Context, token string, c clone) (admission.De
 	if err != nil {
 		return admission.Decision{}, err
 	}
-	got, err := keys.Value.open(token, n.now())
-	switch foreign := errors.Is(err, errForeignKey); {
-	case foreign && keys.Stale != nil: // the key may be one that was added since
+	got, fault := keys.Value.open(token, n.now())
+	if errors.Is(fault, errForeignKey) && keys.Stale != nil { // the key may be one that was added since
 		return admission.Decision{}, fmt.Errorf("the token's key is unknown, and ours may be out of date: %w", keys.Stale)
-	case foreign:
+	}
+	return verdict(got, fault, c, keys.Value.signer().id), nil
+}
+
+// verdict turns the result of opening a token into a decision.
+func verdict(got *claims, fault error, c clone, kid string) admission.Decision {
+	switch {
+	case errors.Is(fault, errForeignKey):
 		return admission.Deny("another-key", fmt.Sprintf("metadata.annotations[%s]: the clone token is signed by another key. Retry; "+
 			"if that fails too and CDI's own webhook is in place, the two keys differ: CDI's and admitfn's (kid %s) must be the same",
-			shortToken, keys.Value.signer().id)), nil
-	case errors.Is(err, jwt.ErrTokenExpired):
-		return unproven("expired", "has expired"), nil
-	case errors.Is(err, jwt.ErrTokenNotValidYet), errors.Is(err, jwt.ErrTokenUsedBeforeIssued):
-		return unproven("not-valid-yet", "is not valid yet"), nil
-	case err != nil || !got.isClone():
-		return unproven("invalid-token", "is not one of CDI's PS256 clone tokens"), nil
+			shortToken, kid))
+	case errors.Is(fault, jwt.ErrTokenExpired):
+		return unproven("expired", "has expired")
+	case errors.Is(fault, jwt.ErrTokenNotValidYet), errors.Is(fault, jwt.ErrTokenUsedBeforeIssued):
+		return unproven("not-valid-yet", "is not valid yet")
+	case fault != nil || !got.isClone():
+		return unproven("invalid-token", "is not one of CDI's PS256 clone tokens")
 	case !got.covers(c):
-		return unproven("another-clone", "is for another source or target"), nil
+		return unproven("another-clone", "is for another source or target")
 	}
-	return admission.Allow("valid-token"), nil
+	return admission.Allow("valid-token")
 }
 
 func unproven(reason, fault string) admission.Decision {

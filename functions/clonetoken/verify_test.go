@@ -15,7 +15,7 @@ func TestVerifyJudgesEachClaim(t *testing.T) {
 	params := func(namespace, name, uid string) jwt.MapClaims {
 		return jwt.MapClaims{"params": map[string]string{"targetNamespace": namespace, "targetName": name, "uid": uid}}
 	}
-	const misspelt = "opertation" //nolint:misspell // CDI's own spelling
+	const misspelt = "opertation"
 	// sign changes a token of CDI's for the clone of a/img to b/disk. A nil value removes the claim.
 	sign := func(method jwt.SigningMethod, changes jwt.MapClaims) string {
 		payload := params("b", "disk", "")

@@ -63,7 +63,7 @@ func TestExpiry(t *testing.T) {
 		expect(t, v, time.Minute, 1, nil)
 		time.Sleep(5*time.Minute - time.Second - 1)
 		expect(t, v, time.Minute, 1, nil)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect(t, v, time.Minute, 2, nil)
 	})
 	run(t, "the last good value outlasts an outage, but not for ever", func(t *testing.T, s *store, v *Value[int32]) {

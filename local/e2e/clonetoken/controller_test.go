@@ -21,7 +21,7 @@ import (
 
 const (
 	claims, snapshots = "persistentvolumeclaims", "volumesnapshots"
-	oldSpelling       = "opertation" //nolint:misspell // CDI's own, up to v1.56
+	oldSpelling       = "opertation"
 )
 
 // wish is a clone as CDI's controller sees it. from and to are NAMESPACE/NAME.
@@ -37,7 +37,7 @@ func controllerAccepts(token string, public *rsa.PublicKey, now time.Time, w wis
 	var registered jwt.Claims
 	var private struct {
 		Operation    string `json:"operation"`
-		OldOperation string `json:"opertation"` //nolint:misspell // as above
+		OldOperation string `json:"opertation"`
 		Name         string `json:"name"`
 		Namespace    string `json:"namespace"`
 		Resource     struct {

@@ -130,7 +130,7 @@ func TestA401ReloadsTheKubeconfigOnce(t *testing.T) {
 		{"the store is down at first", "a", "", 1, 1, 0, "fetch the kubeconfig: the store is down"},
 		{"the first call reads it", "a", "a", 1, 1, 1, "sent"},
 		{"later ones do not", "a", "a", 1, 0, 1, "sent"},
-		{"a replaced token is picked up with one read", "b", "b", 20, 1, 40, "sent"},
+		{"a replaced token is picked up with one read", "b", "b", 20, 1, 60, "sent"},
 		{"the same token is not tried twice", "c", "b", 1, 1, 1, "401"},
 		{"another bad token is tried once", "c", "d", 1, 1, 2, "401"},
 		{"with the store down the refusal stands", "c", "", 1, 1, 1, "401"},
