@@ -66,8 +66,10 @@ func (b *bodyReader) read(ctx context.Context, w http.ResponseWriter, r *http.Re
 // readLarge reads the rest of a body, and returns the whole with a turn to decode it.
 func (b *bodyReader) readLarge(ctx context.Context, r io.Reader, first []byte) ([]byte, error) {
 	parts := [][]byte{first}
+	var held []*chunk
 	defer func() {
-		for range parts[1:] {
+		for _, c := range held {
+			b.chunks.Put(c)
 			<-b.budget
 		}
 	}()
@@ -77,7 +79,8 @@ func (b *bodyReader) readLarge(ctx context.Context, r io.Reader, first []byte) (
 		default: // waiting here, half-read bodies could wait on each other
 			return nil, errBusy()
 		}
-		part, err := fill(r, new(chunk))
+		held = append(held, b.chunks.Get().(*chunk))
+		part, err := fill(r, held[len(held)-1])
 		parts, size = append(parts, part), size+len(part)
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -157,13 +158,20 @@ func (rv *review) encode(function string, d Decision) ([]byte, error) {
 		r.Status = &status{Code: d.code, Message: d.message}
 	case patched:
 		var err error
-		if r.Patch, err = json.Marshal(d.patch, json.Deterministic(true)); err != nil {
+		if r.Patch, err = marshal(d.patch, 128*len(d.patch), json.Deterministic(true)); err != nil {
 			return nil, fmt.Errorf("encode the patch: %w", err)
 		}
 		r.PatchType = "JSONPatch"
 	}
-	return json.Marshal(&answer{APIVersion: rv.apiVersion, Kind: "AdmissionReview", Response: r},
+	return marshal(&answer{APIVersion: rv.apiVersion, Kind: "AdmissionReview", Response: r}, 384+2*len(r.Patch),
 		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// marshal takes a guess at the size, which spares a large answer from being copied as it grows.
+func marshal(value any, size int, opts ...json.Options) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, size))
+	err := json.MarshalWrite(buffer, value, opts...)
+	return buffer.Bytes(), err
 }
 
 // printable replaces control characters: the API server drops a warning that has one.
