@@ -7,6 +7,9 @@ linters:
   exclusions:
     # Errors from Close and from printing to the terminal.
     presets: [std-error-handling]
+    rules:
+      # staticcheck knows the tags of encoding/json, but not this one of JSON v2.
+      - {linters: [staticcheck], text: 'SA5008: .*embed'}
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -41,14 +41,14 @@ type cluster struct {
 	Server     string `json:"server"`
 	ServerName string `json:"tls-server-name"`
 	CA         []byte `json:"certificate-authority-data"`
-	Other      fields `json:",embed"` //nolint:staticcheck // JSON v2 knows this option
+	Other      fields `json:",embed"`
 }
 
 type user struct {
 	Token       string `json:"token"`
 	Certificate []byte `json:"client-certificate-data"`
 	Key         []byte `json:"client-key-data"`
-	Other       fields `json:",embed"` //nolint:staticcheck // JSON v2 knows this option
+	Other       fields `json:",embed"`
 }
 
 type fields map[string]jsontext.Value
