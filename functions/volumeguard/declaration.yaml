@@ -33,15 +33,18 @@ routes:
       - name: changes-the-spec
         expression: >-
           request.operation != 'UPDATE' || object.?spec.orValue(null) != oldObject.?spec.orValue(null)
-      # A TApp has no schema, so the type of each list and map is checked before it is walked.
+      # A TApp may have no schema, so the type of each list and map is checked before it is walked.
       - name: can-involve-a-claim
         expression: >-
           request.kind.kind == 'Scale' ? object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0) :
           request.kind.kind == 'HorizontalPodAutoscaler' ? object.?spec.?maxReplicas.orValue(0) > 1 :
           request.kind.kind == 'PersistentVolumeClaim' ? !('ReadWriteMany' in object.?spec.?accessModes.orValue([])) :
-          ([dyn(object), dyn(object.?spec.?template.orValue(null)), dyn(object.?spec.?jobTemplate.?spec.?template.orValue(null))] +
-          (type(object.?spec.?templatePool.orValue(null)) == map ? object.spec.templatePool.map(name, object.spec.templatePool[name]) : []))
-          .exists(pod, type(pod.?spec.?volumes.orValue(null)) == list && pod.spec.volumes.exists(v, v.?persistentVolumeClaim.hasValue()))
+          type(object.?spec.orValue(null)) == map &&
+          ([dyn(request.kind.kind == 'Pod' ? object :
+          request.kind.kind == 'CronJob' ? object.spec.?jobTemplate.?spec.?template.orValue(null) : object.spec.?template.orValue(null))] +
+          (type(object.spec.?templatePool.orValue(null)) == map ? object.spec.templatePool.map(name, object.spec.templatePool[name]) : []))
+          .exists(pod, type(pod) == map && type(pod.?spec.orValue(null)) == map && type(pod.spec.?volumes.orValue(null)) == list &&
+          pod.spec.volumes.exists(v, type(v) == map && has(v.persistentVolumeClaim)))
     probe:
       apiVersion: apps/v1
       kind: Deployment

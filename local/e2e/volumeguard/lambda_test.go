@@ -1,0 +1,27 @@
+package volumeguard_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+)
+
+// The proxy stands in for EKS by putting the function's local identity in place of its AWS token.
+func TestTheLambdaBinaryJudgesAndReserves(t *testing.T) {
+	s, f := newSpace(t, "data"), function()
+	callers, err := f.Callers()
+	e2etest.Must(t, err)
+	lambda := e2etest.StartLambda(t, "volumeguard", "ADMITFN_CALLERS="+callers, fmt.Sprintf(`ADMITFN_CLUSTER={"type":"eks","name":"test","endpoint":%q,"ca":%q}`,
+		startProxy(t, nil).URL, base64.StdEncoding.EncodeToString(env.Certificate.PEM)))
+	f.Front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { lambda.ServeHTTP(w, r) })
+	s.admitted(s.create(app("holder")))
+	s.refused(s.create(app("rival")), http.StatusForbidden, "is held by Deployment/holder")
+
+	// The other adapter honours the reservation that this one wrote.
+	f.Front.Intercept(nil)
+	s.remove(app("holder"))
+	s.refused(s.create(app("rival")), http.StatusConflict, "just reserved for Deployment/holder")
+}

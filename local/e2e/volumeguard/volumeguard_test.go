@@ -1,0 +1,254 @@
+package volumeguard_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+	"github.com/admitfn/admitfn/shared/kube"
+)
+
+const leases = "/apis/coordination.k8s.io/v1/namespaces/admitfn-system/leases"
+
+// reservations returns the annotations of the Leases that mention the namespace.
+func (s space) reservations() (text string) {
+	e2etest.Must(s, kube.List(s.Context(), env.Admin.Kube(), leases, func(lease *admission.Object) error {
+		if entries := lease.Meta().Annotations["admitfn/reservations"]; strings.Contains(entries, `"`+s.name+`"`) {
+			text += entries
+		}
+		return nil
+	}))
+	return text
+}
+
+func (s space) kubectl(args ...string) (string, error) {
+	out, err := exec.CommandContext(s.Context(), env.Kubectl,
+		append([]string{"--kubeconfig", env.Kubeconfig, "--cache-dir", s.TempDir(), "--namespace", s.name}, args...)...).CombinedOutput()
+	return string(out), err
+}
+
+const tappCRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tapps.tkestack.io"
+
+func installTApp(t *testing.T) {
+	env.Apply(t, "", `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: tapps.tkestack.io}, spec: {
+	  group: tkestack.io, scope: Namespaced, names: {kind: TApp, plural: tapps}, versions: [{name: v1, served: true, storage: true,
+	  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}},
+	  subresources: {scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}}}]}}`)
+	e2etest.Eventually(t, func() error { return env.Admin.Kube().Get(t.Context(), "/apis/tkestack.io/v1/tapps?limit=1", nil) })
+}
+
+func removeTApp(t *testing.T) {
+	reply, err := env.Admin.Do(t.Context(), http.MethodDelete, tappCRD, "application/json", nil)
+	e2etest.Must(t, err)
+	e2etest.Must(t, reply.Err())
+	e2etest.Eventually(t, func() error {
+		if err := env.Admin.Kube().Get(t.Context(), "/apis/tkestack.io/v1/tapps", nil); !kube.IsStatus(err, http.StatusNotFound) {
+			return fmt.Errorf("the kind is still there: %w", err)
+		}
+		return nil
+	})
+}
+
+// guardsKind checks a kind as a newcomer, as a holder, on update and, if it scales, through kubectl scale.
+func guardsKind(t *testing.T, kind string) {
+	s := newSpace(t, "data", "own")
+	s.admitted(s.create(app("server")))
+	s.refused(s.create(workload{kind: kind, name: "newcomer"}), http.StatusForbidden, "is held by Deployment/server")
+
+	holder := workload{kind: kind, name: "holder", claims: []string{"own"}}
+	rival := workload{kind: "Deployment", name: "rival", claims: []string{"own"}}
+	if kind == "DaemonSet" {
+		holder.pod = "nodeSelector: {kubernetes.io/hostname: n1}"
+	}
+	s.admitted(s.create(holder))
+	if kind == "Job" {
+		s.admitted(s.dryRun(rival), "is held by Job/holder")
+	} else {
+		s.refused(s.create(rival), http.StatusForbidden, "is held by "+kind+"/holder")
+	}
+
+	switch kind {
+	case "Pod":
+	case "Job":
+		s.admitted(s.patch(s.path(holder), "spec: {suspend: true}"))
+		s.admitted(s.create(rival))
+		s.refused(s.patch(s.path(holder), "spec: {suspend: false}"), http.StatusForbidden, "is held by Deployment/rival")
+	case "CronJob":
+		s.refused(s.patch(s.path(holder), "spec: {jobTemplate: {spec: {parallelism: 2}}}"), http.StatusForbidden, "2 pods")
+	case "DaemonSet":
+		s.refused(s.patch(s.path(holder), "spec: {template: {spec: {nodeSelector: null}}}"), http.StatusForbidden, "on different nodes")
+	default:
+		s.refused(s.patch(s.path(holder), "spec: {replicas: 2}"), http.StatusForbidden, "2 pods")
+		if out, err := s.kubectl("scale", kind+"/holder", "--replicas=3"); err == nil || !strings.Contains(out, "3 pods of "+kind+"/holder") {
+			t.Errorf("kubectl scale gave %v: %s", err, out)
+		}
+		s.admitted(s.patch(s.path(holder)+"/scale", "spec: {replicas: 0}"))
+		s.admitted(s.create(rival))
+		s.refused(s.patch(s.path(holder)+"/scale", "spec: {replicas: 1}"), http.StatusForbidden, "is held by Deployment/rival")
+	}
+}
+
+func TestEachKindIsGuarded(t *testing.T) {
+	if err := env.Admin.Kube().Get(t.Context(), tappCRD, nil); !kube.IsStatus(err, http.StatusNotFound) {
+		t.Fatalf("these are to run without the TApp CRD: %v", err)
+	}
+	for _, kind := range []string{"Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob", "Pod"} {
+		t.Run(kind, func(t *testing.T) { guardsKind(t, kind) })
+	}
+}
+
+func TestTApp(t *testing.T) {
+	installTApp(t)
+	defer removeTApp(t)
+	t.Run("is guarded", func(t *testing.T) { guardsKind(t, "TApp") })
+	t.Run("with a claim only in its pool", func(t *testing.T) {
+		s := newSpace(t, "data")
+		s.refused(s.create(workload{kind: "TApp", name: "pooled", claims: []string{}, spec: `replicas: 3, templates: {"0": disk, "2": disk},
+		  templatePool: {disk: {spec: {volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]}}}`}), http.StatusForbidden, "2 pods of TApp/pooled")
+	})
+	t.Run("of any shape raises no error in a match condition", func(t *testing.T) {
+		s := newSpace(t)
+		for _, fields := range []string{
+			"", "spec: {template: a, templatePool: b, volumes: c, jobTemplate: d}", "spec: {template: {spec: {volumes: null}}, templatePool: [a]}",
+			"spec: {template: {spec: {volumes: [1, null, []]}}, templatePool: {a: null, b: 1, c: {spec: {volumes: {}}}}}",
+			"spec: {template: [], jobTemplate: [], templatePool: {a: [], b: {spec: []}}}",
+		} {
+			reply, err := env.Admin.Create(t.Context(), s.name, admissiontest.JSON(t, "{apiVersion: tkestack.io/v1, kind: TApp, metadata: {name: odd}, "+fields+"}"), true)
+			e2etest.Must(t, err)
+			s.admitted(reply)
+		}
+		s.wantNoCall()
+	})
+}
+
+// wantNoCall also makes sure that it was no error in a match condition that kept a call back.
+func (s space) wantNoCall() {
+	s.Helper()
+	if calls := s.decisions(); calls != nil {
+		s.Errorf("the function was called: %+v", calls)
+	}
+	reply, err := env.Admin.Do(s.Context(), http.MethodGet, "/metrics", "", nil)
+	e2etest.Must(s, err)
+	counters := regexp.MustCompile(`(?m)^apiserver_admission_match_condition_\w+_total.*`).FindAllString(string(reply.Body), -1)
+	if counters == nil || strings.Contains(fmt.Sprint(counters), "evaluation_errors") {
+		s.Errorf("want exclusions and no errors in the API server's metrics, got %q", counters)
+	}
+}
+
+func TestWhatCannotMatterCausesNoCall(t *testing.T) {
+	s := newSpace(t)
+	for _, kind := range []string{"Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob", "Pod"} {
+		s.admitted(s.create(workload{kind: kind, name: "plain", claims: []string{}}))
+	}
+	owner := func(apiVersion, kind string) string {
+		return "ownerReferences: [{apiVersion: " + apiVersion + ", kind: " + kind + ", name: o, uid: u, controller: true}]"
+	}
+	for _, w := range []workload{
+		{kind: "Pod", name: "child", meta: owner("example.com/v1", "Machine")},
+		{kind: "ReplicaSet", name: "child", meta: owner("apps/v1", "Deployment")},
+		{kind: "Job", name: "child", meta: owner("batch/v1", "CronJob")},
+		{kind: "Deployment", name: "opted-out", meta: "annotations: {admitfn/volumeguard: skip}"},
+	} {
+		s.admitted(s.create(w))
+	}
+	s.admitted(s.patch(s.path(app("opted-out")), "metadata: {annotations: null}"))
+	s.admitted(s.patch(s.path(app("opted-out"))+"/scale", "spec: {replicas: 0}"))
+	env.Apply(t, s.name, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: shared}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+	s.wantNoCall()
+}
+
+func TestAutoscalersAndNewClaimsAreWarned(t *testing.T) {
+	s := newSpace(t, "data")
+	s.admitted(s.create(app("server")))
+	for _, version := range []string{"v1", "v2"} {
+		s.admitted(e2etest.Create(t, env.Admin, s.name, `{apiVersion: autoscaling/`+version+`, kind: HorizontalPodAutoscaler, metadata: {name: `+version+`},
+		  spec: {maxReplicas: 4, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: server}}}`), "at 4 replicas")
+	}
+
+	env.Apply(t, "", `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: block}, provisioner: block.example.com}`)
+	env.Apply(t, "", `{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: block.example.com}, spec: {}}`)
+	s.admitted(s.create(workload{kind: "Deployment", name: "early", claims: []string{"late"}, spec: "replicas: 2"}), "not created yet")
+	s.admitted(e2etest.Create(t, env.Admin, s.name, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: late},
+	  spec: {storageClassName: block, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`), "Multi-Attach")
+
+	// The conflict is there now, and must not stand in the way of a release.
+	s.admitted(s.patch(s.path(app("early")), "spec: {template: {spec: {containers: [{name: app, image: new}]}}}"))
+	s.admitted(s.patch(s.path(app("early")), "spec: {template: {metadata: {labels: {release: new}}}}"), "does not make it worse")
+}
+
+func TestADryRunGetsTheSameVerdictAndReservesNothing(t *testing.T) {
+	s := newSpace(t, "data")
+	s.admitted(s.dryRun(app("trial")))
+	if stored := s.reservations(); stored != "" {
+		t.Errorf("a dry run reserved %s", stored)
+	}
+	s.admitted(s.create(app("server")))
+	s.refused(s.dryRun(app("trial")), http.StatusForbidden, "is held by Deployment/server")
+	if !strings.Contains(s.reservations(), `"name":"server"`) {
+		t.Error("a real write reserved nothing")
+	}
+}
+
+// Helm and Argo CD create the new workload before they delete the old one, in both directions.
+func TestARenameAndItsRollback(t *testing.T) {
+	s := newSpace(t, "data")
+	old, renamed := app("old"), app("new")
+	s.admitted(s.create(old))
+	s.refused(s.create(renamed), http.StatusForbidden, "admitfn/replaces: Deployment/old")
+	renamed.meta = "annotations: {admitfn/replaces: Deployment/old}"
+	s.admitted(s.create(renamed), "Allowed because of admitfn/replaces")
+	s.remove(old)
+	s.refused(s.create(app("stranger")), http.StatusForbidden, "is held by Deployment/new")
+	s.admitted(s.create(old), "Allowed because of admitfn/replaces")
+	s.remove(renamed)
+	s.refused(s.create(app("stranger")), http.StatusForbidden, "is held by Deployment/old")
+}
+
+func TestARestoreInVelerosOrder(t *testing.T) {
+	s := newSpace(t, "data")
+	const beside = `affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+	  {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}`
+	for _, w := range []workload{
+		{kind: "Pod", name: "web-2-a", app: "web"},
+		{kind: "Pod", name: "worker-1-a", app: "worker", pod: beside},
+		{kind: "Pod", name: "worker-1-b", app: "worker", pod: beside},
+		{kind: "ReplicaSet", name: "web-1", app: "web", spec: "replicas: 0"},
+		{kind: "ReplicaSet", name: "web-2", app: "web"},
+		{kind: "ReplicaSet", name: "worker-1", app: "worker", pod: beside, spec: "replicas: 2"},
+		app("web"),
+		{kind: "Deployment", name: "worker", pod: beside, spec: "replicas: 2"},
+	} {
+		s.admitted(s.create(w))
+	}
+	s.refused(s.create(app("stranger")), http.StatusForbidden, "is held by Deployment/web, Deployment/worker and")
+}
+
+func TestABrokenReservationIsReplaced(t *testing.T) {
+	s := newSpace(t, "data")
+	s.admitted(s.create(app("gone")))
+	s.remove(app("gone"))
+	s.admitted(s.patch(fmt.Sprintf("%s/volumeguard-%02x", leases, sha256.Sum256([]byte(s.name + "/data"))[0]), `metadata: {annotations: {admitfn/reservations: "[{"}}`))
+	s.admitted(s.create(app("server")))
+	if stored := s.reservations(); !strings.Contains(stored, `"name":"server"`) {
+		t.Errorf("the reservations are %s", stored)
+	}
+}
+
+func TestTheFunctionHasOnlyItsDeclaredRights(t *testing.T) {
+	s := newSpace(t)
+	client, err := env.Client(function().User())
+	e2etest.Must(t, err)
+	for _, path := range []string{"/api/v1/namespaces/default/secrets", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/any", leases} {
+		if err := client.Kube().Get(t.Context(), path, nil); !kube.IsStatus(err, http.StatusForbidden) {
+			t.Errorf("GET %s: %v", path, err)
+		}
+	}
+	s.refused(e2etest.Create(t, client, s.name, app("own").String()), http.StatusForbidden, "cannot create")
+}
