@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -87,48 +88,66 @@ func TestRow24AFaultAtAnyCallIsAFailure(t *testing.T) {
 		}
 	}
 	faults := map[string]fault{
-		"an error":      answer(http.StatusInternalServerError, "{}"),
-		"no right":      answer(http.StatusForbidden, "{}"),
-		"throttling":    answer(http.StatusTooManyRequests, "{}"),
-		"no connection": func(*http.Request) (*http.Response, error) { return nil, errors.New("refused") },
-		"a hang": func(r *http.Request) (*http.Response, error) {
-			<-r.Context().Done()
-			return nil, context.Cause(r.Context())
-		},
+		"an error":        answer(http.StatusInternalServerError, "{}"),
+		"no right":        answer(http.StatusForbidden, "{}"),
+		"throttling":      answer(http.StatusTooManyRequests, "{}"),
+		"no connection":   func(*http.Request) (*http.Response, error) { return nil, errors.New("refused") },
+		"a hang":          hang,
 		"half an answer":  answer(http.StatusOK, `{"metadata":{},"items":[{"metadata":{"name":"x"}}`),
 		"an expired page": secondPage(http.StatusGone),
 		"a missing page":  secondPage(http.StatusNotFound),
 	}
 	state := with(with(disk, unbound("x")[1], pvc("new", "accessModes: [ReadWriteOnce], storageClassName: fast")), app("a", replicas(0), mounts("data", "new")))
-	scale := write{object: app("a"), scale: "0 to 1"}
-	sound := newFake(t, state)
-	sound.expect(scale, allow)
-	for _, call := range slices.Compact(slices.Sorted(slices.Values(sound.calls))) {
-		method, target, _ := strings.Cut(call, " ")
-		target, _, isList := strings.Cut(target, "?")
-		for name, fault := range faults {
-			if (strings.HasSuffix(name, "page") && !isList) || (name == "half an answer" && method != http.MethodGet) {
-				continue
+	for subject, w := range map[string]write{
+		"scale":      {object: app("a"), scale: "0 to 1"},
+		"autoscaler": create(hpa("a", 2)),
+		"claim":      create(pvc("other", "accessModes: [ReadWriteOnce], storageClassName: fast")),
+	} {
+		sound := newFake(t, state)
+		must(sound.try(w))
+		if len(sound.calls) <= len(kinds) {
+			t.Fatalf("the calls for the %s are %q", subject, sound.calls)
+		}
+		for _, call := range slices.Compact(slices.Sorted(slices.Values(sound.calls))) {
+			method, target, _ := strings.Cut(call, " ")
+			target, _, isList := strings.Cut(target, "?")
+			for name, fault := range faults {
+				if (strings.HasSuffix(name, "page") && !isList) || (name == "half an answer" && method != http.MethodGet) {
+					continue
+				}
+				inBubble(t, subject+": "+name+" at "+method+" "+path.Base(target), state, func(t *testing.T, f *fake) {
+					f.intercept = func(r *http.Request) (*http.Response, error) {
+						if r.Method == method && r.URL.Path == target {
+							return fault(r)
+						}
+						return nil, nil
+					}
+					for _, w.settings = range []string{"", `{"strict":true}`} {
+						if answer := f.post(w); answer.Code < 500 {
+							t.Errorf("the answer is %d %s", answer.Code, answer.Body)
+						}
+					}
+				})
 			}
-			inBubble(t, name+" at "+strings.ReplaceAll(call, "/", " "), state, func(t *testing.T, f *fake) {
-				f.intercept = func(r *http.Request) (*http.Response, error) {
-					if r.Method == method && r.URL.Path == target {
-						return fault(r)
-					}
-					return nil, nil
-				}
-				for _, settings := range []string{"", `{"strict":true}`} {
-					r := httptest.NewRequest(http.MethodPost, "/?timeout=5s", bytes.NewReader(scale.body(t)))
-					r.RemoteAddr, r.Host = "127.0.0.1:1", "127.0.0.1"
-					r.Header.Set("Content-Type", "application/json")
-					w, start := httptest.NewRecorder(), time.Now()
-					if f.server(settings).ServeHTTP(w, r); w.Code < 500 || time.Since(start) >= 5*time.Second {
-						t.Errorf("after %v the answer is %d %s", time.Since(start), w.Code, w.Body)
-					}
-				}
-			})
 		}
 	}
+}
+
+var hang = func(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, context.Cause(r.Context())
+}
+
+// post sends a write over HTTP, in a bubble, and wants an answer within the caller's timeout.
+func (f *fake) post(w write) *httptest.ResponseRecorder {
+	r := httptest.NewRequest(http.MethodPost, "/?timeout=5s", bytes.NewReader(w.body(f.t)))
+	r.RemoteAddr, r.Host = "127.0.0.1:1", "127.0.0.1"
+	r.Header.Set("Content-Type", "application/json")
+	answer, start := httptest.NewRecorder(), time.Now()
+	if f.server(w.settings).ServeHTTP(answer, r); time.Since(start) >= 5*time.Second {
+		f.t.Errorf("the answer came after %v", time.Since(start))
+	}
+	return answer
 }
 
 func TestAHolderOnALaterPageCounts(t *testing.T) {

@@ -204,6 +204,27 @@ func TestContention(t *testing.T) {
 		f.expect(create(app("third", mounts(first))), allow)
 		f.expect(create(app("fourth", mounts(second))), retry, "Deployment/rival")
 	})
+	inBubble(t, "a loser that cannot take it back is still denied in time", state, func(t *testing.T, f *fake) {
+		f.beforeWrite(2, func() {
+			f.expect(create(app("rival", mounts(second))), allow)
+			f.intercept = func(r *http.Request) (*http.Response, error) {
+				if r.Method == http.MethodPut {
+					return hang(r)
+				}
+				return nil, nil
+			}
+		})
+		if answer := f.post(both); !strings.Contains(answer.Body.String(), "just reserved for Deployment/rival") {
+			t.Errorf("the answer is %d %s", answer.Code, answer.Body)
+		}
+	})
+	inBubble(t, "a rival that is both stored and reserved is named once", state, func(t *testing.T, f *fake) {
+		f.store(app("server", identity("u", 1)))
+		f.expect(update(app("server", identity("u", 1)), app("server", identity("u", 2), onNode("n1"))), allow)
+		if got := f.expect(create(app("a")), deny, "held by Deployment/server"); strings.Contains(got.Message, "reserved") {
+			t.Errorf("the denial is %s", got.Message)
+		}
+	})
 	inBubble(t, "a friend that writes first costs a retry, and no Lease is written twice", state, func(t *testing.T, f *fake) {
 		f.beforeWrite(2, func() { f.expect(create(work(job, "friend", mounts(second))), allow) })
 		f.expect(both, warn, "Job/friend")
