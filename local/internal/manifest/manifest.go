@@ -86,10 +86,11 @@ type Set struct {
 
 // Read adds the objects of a stream. name is what errors call it.
 func (s *Set) Read(name string, r io.Reader) {
-	for doc, err := range documents(name, r, false) {
-		if err != nil {
-			s.Errors = append(s.Errors, err)
-		} else {
+	for _, p := range documents(name, r, false) {
+		if p.fault != nil {
+			s.Errors = append(s.Errors, p.fault)
+		}
+		for _, doc := range p.docs {
 			s.add(doc, Object{}, 0)
 		}
 	}
@@ -99,11 +100,11 @@ func (s *Set) Read(name string, r io.Reader) {
 // given twice, and lets a mapping's own keys beat merged ones wherever they stand.
 func Settings(name string, r io.Reader) ([]Document, error) {
 	var all []Document
-	for doc, err := range documents(name, r, true) {
-		if err != nil {
-			return nil, err
+	for _, p := range documents(name, r, true) {
+		if p.fault != nil {
+			return nil, p.fault
 		}
-		all = append(all, doc)
+		all = append(all, p.docs...)
 	}
 	return all, nil
 }

@@ -120,6 +120,8 @@ var broken = []struct{ name, text, want string }{
 	{"a fault on the first line", "a: b: c\n", "f:4: not valid YAML: mapping values"},
 	{"a tab", head + "spec:\n\ta: 1\n", "f:7: not valid YAML: found character that cannot start any token; indent with spaces"},
 	{"a tab after a value", head + "spec:\n  a: 1\n\tb: 1\n", "f:8: not valid YAML: found a tab character"},
+	{"a Markdown fence", "```yaml\n" + head, "f:4: not valid YAML: found character that cannot start any token; remove the Markdown fence"},
+	{"a no-break space", "apiVersion:\u00a0v1\nkind: A", "f:5: not valid YAML: mapping values are not allowed in this context; replace the no-break space"},
 	{"an open quote", head + "a: \"x\nb: 1\nc: 2\n", "f:6: not valid YAML: found unexpected end of stream"},
 	{"a missing colon", head + "a\nb: 1\n", "f:6: not valid YAML: could not find expected ':'"},
 	{"an open bracket", head + "a: [1, 2\n", "f:6: not valid YAML: did not find expected ',' or ']'"},

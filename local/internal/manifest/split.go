@@ -7,33 +7,39 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/admitfn/admitfn/local/internal/parallel"
 )
 
-// documents yields each document that is not empty, or its fault.
-func documents(name string, r io.Reader, strict bool) iter.Seq2[Document, *Error] {
-	return func(yield func(Document, *Error) bool) {
-		for text, err := range split(r) {
-			var docs []Document
-			if err == nil {
-				docs, err = text.parse(name, strict)
-			}
-			if err != nil {
-				err.File = name
-				if !yield(Document{}, err) {
-					return
-				}
-			}
-			for _, doc := range docs {
-				if doc.JSON.Kind() != 'n' && !yield(doc, nil) {
-					return
-				}
-			}
-		}
+// parsed is what one text between markers holds: values, or a fault.
+type parsed struct {
+	source source
+	docs   []Document
+	fault  *Error
+}
+
+// documents returns the values of a stream that are not empty, and its faults, in order.
+func documents(name string, r io.Reader, strict bool) []parsed {
+	var all []parsed
+	for text, fault := range split(r) {
+		all = append(all, parsed{source: text, fault: fault})
 	}
+	parallel.Each(len(all), func(i int) {
+		p := &all[i]
+		if p.fault == nil {
+			p.docs, p.fault = p.source.parse(name, strict)
+		}
+		if p.fault != nil {
+			p.fault.File = name
+		}
+		p.source, p.docs = source{}, slices.DeleteFunc(p.docs, func(doc Document) bool { return doc.JSON.Kind() == 'n' })
+	})
+	return all
 }
 
 // source is one document's text, in UTF-8 with "\n" line endings. It starts at

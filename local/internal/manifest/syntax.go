@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -62,18 +63,22 @@ func cutLine(err error) (line int, cause string) {
 	return line, parts[2]
 }
 
+// hint names the usual slips that a parser's message does not, on the line at fault or the one before it.
 func hint(text []byte, number int) string {
-	for line := range bytes.Lines(text) {
-		if number--; number > 0 {
-			continue
-		}
-		switch indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]; {
-		case bytes.ContainsRune(indent, '\t'):
+	all := strings.SplitN(string(text), "\n", number+1)
+	for _, line := range slices.Backward(all[max(number-2, 0):number]) {
+		switch content := strings.TrimLeft(line, " \t"); {
+		case strings.HasPrefix(content, "//"):
+			return `; a comment starts with "#", and JSON has none`
+		case strings.HasPrefix(content, "```"):
+			return "; remove the Markdown fence"
+		case strings.ContainsRune(line, '\u00a0'):
+			return "; replace the no-break space (U+00A0) with a plain one"
+		case strings.Contains(line[:len(line)-len(content)], "\t"):
 			return "; indent with spaces, not tabs"
-		case bytes.Contains(line, []byte("{{")):
+		case strings.Contains(line, "{{"):
 			return `; if "{{" starts a template here, render it first`
 		}
-		break
 	}
 	return ""
 }

@@ -53,6 +53,8 @@ func newEntry(source manifest.Object, namespace string, serial int) *entry {
 	}
 	switch {
 	case e.err != nil:
+	case !known && e.misspelt() != "":
+		e.err = &fieldError{"/kind", e.misspelt()}
 	case known && e.name == "" && meta.text("generateName") == "":
 		e.err = &fieldError{"/metadata/name", "is required, or generateName"}
 	case !validName(e.namespace):

@@ -1,6 +1,8 @@
 package review
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -112,6 +114,22 @@ func (t typeMeta) servedAs() string {
 		if _, known := kindOf(typeMeta{apiVersion, t.kind}); known && t.builtIn() {
 			return apiVersion
 		}
+	}
+	return ""
+}
+
+// kindName is what the API server lets a kind be called.
+var kindName = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+
+// misspelt says why no cluster could have the kind, lest a slip pass for a kind that we do not know.
+func (t typeMeta) misspelt() string {
+	switch group, _ := t.groupVersion(); {
+	case !kindName.MatchString(t.kind):
+		return fmt.Sprintf("%+q is not a kind's name, which has only ASCII letters, digits and hyphens", t.kind)
+	case t.builtIn() && (t.kind[0] >= 'a' || t.kind == strings.ToUpper(t.kind)):
+		return fmt.Sprintf("%q is in the wrong case: write a kind as in StatefulSet", t.kind)
+	case (group == "apps" || group == "batch") && t.servedAs() == "" && t.kind != "ControllerRevision":
+		return fmt.Sprintf("%s has no kind %q", t.apiVersion, t.kind)
 	}
 	return ""
 }

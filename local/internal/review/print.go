@@ -2,19 +2,32 @@ package review
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/admitfn/admitfn/local/internal/parallel"
 	"github.com/admitfn/admitfn/local/internal/terminal"
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
 // WriteDiff writes the objects that admission changes, refuses or warns of, and a count of all.
 func WriteDiff(w io.Writer, results []*Result) error {
-	out := newPrinter(w)
+	out := terminal.NewPrinter(w)
+	err := printEach(out, results, func(r *Result, out *printer) error {
+		if r.quiet() {
+			return nil
+		}
+		defer out.Linef(terminal.Plain, "")
+		return r.print(out)
+	})
+	if err != nil {
+		return err
+	}
 	var changed, denied, warned int
 	for _, r := range results {
 		if r.Denied() {
@@ -25,12 +38,6 @@ func WriteDiff(w io.Writer, results []*Result) error {
 		if len(r.Warnings) > 0 || (r.Pod != nil && len(r.Pod.Warnings) > 0) {
 			warned++
 		}
-		if !r.silent() || !r.Pod.silent() {
-			if err := r.print(out); err != nil {
-				return err
-			}
-			out.Linef(terminal.Plain, "")
-		}
 	}
 	out.Linef(terminal.Bold, "%s: %d changed, %d denied, %d with warnings", terminal.Count(len(results), "object"), changed, denied, warned)
 	return out.Flush()
@@ -39,31 +46,48 @@ func WriteDiff(w io.Writer, results []*Result) error {
 // WriteYAML writes the objects that are admitted, each under its diff as a comment.
 // One that is refused is only a comment, so its denials also go to diagnostics.
 func WriteYAML(w, diagnostics io.Writer, results []*Result) error {
-	out, aside := newPrinter(w), newPrinter(diagnostics)
-	out.Prefix = "# "
-	for _, r := range results {
-		_, _ = out.WriteString("---\n")
-		if !r.silent() || !r.Pod.silent() {
-			if err := r.print(out); err != nil {
-				return err
-			}
-		}
-		if r.Denied() {
-			if err := r.print(aside); err != nil {
-				return err
-			}
-		}
-		if r.Allowed {
-			text, err := yaml.JSONToYAML(r.Object)
-			if err != nil {
-				return fmt.Errorf("write %s as YAML: %w", title(r.Kind, r.Namespace, r.Name), err)
-			}
-			_, _ = out.Write(text)
+	out, aside := terminal.NewPrinter(w), terminal.NewPrinter(diagnostics)
+	denied := slices.DeleteFunc(slices.Clone(results), func(r *Result) bool { return !r.Denied() })
+	return errors.Join(printEach(out, results, (*Result).printYAML), out.Flush(), printEach(aside, denied, (*Result).print), aside.Flush())
+}
+
+func (r *Result) printYAML(out *printer) error {
+	_, _ = out.WriteString("---\n")
+	if out.Prefix = "# "; !r.quiet() {
+		if err := r.print(out); err != nil {
+			return err
 		}
 	}
-	_ = aside.Flush()
-	return out.Flush()
+	if !r.Allowed {
+		return nil
+	}
+	text, err := yaml.JSONToYAML(r.Object)
+	if err != nil {
+		return fmt.Errorf("write %s as YAML: %w", title(r.Kind, r.Namespace, r.Name), err)
+	}
+	_, _ = out.Write(text)
+	return nil
 }
+
+// printEach renders runs of results side by side, and writes them in order.
+func printEach(out *terminal.Printer, results []*Result, render func(*Result, *printer) error) error {
+	runs := slices.Collect(slices.Chunk(results, 200))
+	texts, errs := make([]bytes.Buffer, len(runs)), make([]error, len(runs))
+	parallel.Each(len(runs), func(i int) {
+		p := newPrinter(&texts[i])
+		p.Colour = out.Colour
+		for _, r := range runs[i] {
+			errs[i] = errors.Join(errs[i], render(r, p))
+		}
+		_ = p.Flush() // into memory
+	})
+	for i := range texts {
+		_, _ = texts[i].WriteTo(out) // the caller's Flush reports it
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Result) quiet() bool { return r.silent() && r.Pod.silent() }
 
 func (o *Outcome) changed() bool {
 	return o != nil && o.Allowed && (o.mints || !bytes.Equal(o.sent, o.Object))

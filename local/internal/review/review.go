@@ -10,16 +10,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/local/internal/manifest"
+	"github.com/admitfn/admitfn/local/internal/parallel"
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/kube"
 )
@@ -103,7 +102,7 @@ func Run(ctx context.Context, opts Options, objects []manifest.Object) (Report, 
 	}
 	sources := slices.Concat(opts.State, objects)
 	entries := make([]*entry, len(sources))
-	inParallel(len(sources), func(i int) { entries[i] = newEntry(sources[i], cmp.Or(opts.Namespace, "default"), i) })
+	parallel.Each(len(sources), func(i int) { entries[i] = newEntry(sources[i], cmp.Or(opts.Namespace, "default"), i) })
 	input := entries[len(opts.State):]
 	r.learn(ctx, entries, input)
 	results := make([]*Result, len(input))
@@ -114,7 +113,7 @@ func Run(ctx context.Context, opts Options, objects []manifest.Object) (Report, 
 			}
 		}
 	}
-	inParallel(len(input), func(i int) {
+	parallel.Each(len(input), func(i int) {
 		if e := input[i]; e.err == nil && e.pod != nil && results[i].Allowed {
 			if results[i].Pod, e.err = r.reviewPod(ctx, e); e.err != nil {
 				results[i] = nil
@@ -128,19 +127,6 @@ func Run(ctx context.Context, opts Options, objects []manifest.Object) (Report, 
 		}
 	}
 	return report, nil
-}
-
-func inParallel(n int, do func(i int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := int(next.Add(1)); i <= n; i = int(next.Add(1)) {
-				do(i - 1)
-			}
-		})
-	}
-	workers.Wait()
 }
 
 func (e *entry) fault() *manifest.Error {

@@ -1,0 +1,22 @@
+// Package parallel spreads independent pieces of work over the processors.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Each calls do for every index below n, and returns when all calls have.
+func Each(n int, do func(i int)) {
+	var taken atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			for i := int(taken.Add(1)); i <= n; i = int(taken.Add(1)) {
+				do(i - 1)
+			}
+		})
+	}
+	workers.Wait()
+}
