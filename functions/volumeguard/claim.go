@@ -45,7 +45,7 @@ type persistentVolume struct {
 		CSI struct {
 			Driver string `json:"driver"`
 		} `json:"csi"`
-		Rest map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of JSON v2
+		Rest map[string]jsontext.Value `json:",embed"`
 	} `json:"spec"`
 }
 

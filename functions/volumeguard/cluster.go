@@ -27,35 +27,43 @@ type source interface {
 type live struct{ client *kube.Client }
 
 func (l live) get(ctx context.Context, path string, into any) (bool, error) {
-	err := l.client.Get(ctx, path, into)
+	err := patiently(ctx, func() error { return l.client.Get(ctx, path, into) })
 	if kube.IsStatus(err, http.StatusNotFound) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// namespace lists every guarded kind side by side, and keeps only what a judgement needs of each object.
+// namespace lists every guarded kind side by side.
 func (l live) namespace(ctx context.Context, name string) (*namespace, error) {
 	lists := make([][]*workload, len(kinds))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, k := range kinds {
 		group.Go(func() error {
-			err := kube.List(ctx, l.client, kube.Path(k.apiVersion, k.resource, name, ""), func(o *object) error {
-				if k.name != pod || o.Spec.hasClaim() {
-					lists[i] = append(lists[i], newWorkload(k.name, name, o))
-				}
-				return nil
+			return patiently(ctx, func() (err error) {
+				lists[i], err = l.list(ctx, k, name)
+				return err
 			})
-			if k.name == tapp && kube.IsStatus(err, http.StatusNotFound) {
-				return nil // the cluster does not have the kind
-			}
-			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
 	}
 	return newNamespace(slices.Concat(lists...)), nil
+}
+
+// list keeps only what a judgement needs of each object.
+func (l live) list(ctx context.Context, k kind, namespace string) (workloads []*workload, err error) {
+	err = kube.List(ctx, l.client, kube.Path(k.apiVersion, k.resource, namespace, ""), func(o *object) error {
+		if k.name != pod || o.Spec.hasClaim() {
+			workloads = append(workloads, newWorkload(k.name, namespace, o))
+		}
+		return nil
+	})
+	if k.name == tapp && kube.IsStatus(err, http.StatusNotFound) {
+		return nil, nil // the cluster does not have the kind
+	}
+	return workloads, err
 }
 
 func (s *podSpec) hasClaim() bool {

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -148,6 +149,21 @@ func (f *fake) post(w write) *httptest.ResponseRecorder {
 		f.t.Errorf("the answer came after %v", time.Since(start))
 	}
 	return answer
+}
+
+func TestAThrottledCallIsRepeated(t *testing.T) {
+	inBubble(t, "for reads, lists and writes", disk, func(t *testing.T, f *fake) {
+		var throttled sync.Map
+		f.intercept = func(r *http.Request) (*http.Response, error) {
+			if _, again := throttled.LoadOrStore(r.Method+r.URL.Path, true); again {
+				return nil, nil
+			}
+			return respond(http.StatusTooManyRequests, "{}"), nil
+		}
+		if f.expect(create(app("a")), allow); f.writes() != 1 {
+			t.Errorf("the calls are %q", f.calls)
+		}
+	})
 }
 
 func TestAHolderOnALaterPageCounts(t *testing.T) {

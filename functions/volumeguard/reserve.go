@@ -5,20 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
-const (
-	// maxAttempts ends the retries of a request that has no deadline.
-	maxAttempts = 64
-	// The pause before a retry is random, up to a limit that starts at firstPause and doubles a few times.
-	firstPause = 10 * time.Millisecond
-	doublings  = 5
-)
+// maxAttempts ends the retries of a request that has no deadline.
+const maxAttempts = 64
 
 // reservation is the entries that one request has to write, by Lease.
 type reservation struct {
@@ -98,14 +92,5 @@ func (h *hearing) withdraw(ctx context.Context, r reservation, book *ledger) {
 			return e.UID == own.UID && e.Namespace == own.Namespace && e.Kind == own.Kind && e.Name == own.Name && e.Expires.Equal(own.Expires)
 		})
 		_ = l.write(ctx, h.client)
-	}
-}
-
-func pause(ctx context.Context, attempt int) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(rand.N(firstPause << min(attempt, doublings))):
-		return nil
 	}
 }

@@ -25,7 +25,7 @@ func (s space) creation(w workload) request {
 
 // atOnce sends the requests together and returns how many were admitted. Each
 // must have been decided by the function, and each refusal must be the function's.
-func (s space) atOnce(requests []request) (admitted int) {
+func (s space) atOnce(client api.Client, requests []request) (admitted int) {
 	s.Helper()
 	before := len(s.decisions())
 	replies, errs := make([]api.Reply, len(requests)), make([]error, len(requests))
@@ -34,7 +34,7 @@ func (s space) atOnce(requests []request) (admitted int) {
 	for i, r := range requests {
 		wg.Go(func() {
 			<-start
-			replies[i], errs[i] = env.Admin.Do(s.Context(), r.method, r.path, r.contentType, r.body)
+			replies[i], errs[i] = client.Do(s.Context(), r.method, r.path, r.contentType, r.body)
 		})
 	}
 	close(start)
@@ -89,7 +89,7 @@ func TestExactlyOneRivalWins(t *testing.T) {
 			for round := range rounds {
 				claim := fmt.Sprint("claim-", round)
 				s.addDisk(claim)
-				if winners := s.atOnce(rivals(s, claim)); winners != 1 {
+				if winners := s.atOnce(env.Admin, rivals(s, claim)); winners != 1 {
 					t.Errorf("round %d had %d winners", round, winners)
 				}
 			}
@@ -106,7 +106,12 @@ func TestFiftyWorkloadsOnFiftyClaimsAreAllAdmittedAtOnce(t *testing.T) {
 		s.addDisk(claim)
 		requests = append(requests, s.creation(workload{kind: "Deployment", name: claim, claims: []string{claim}}))
 	}
-	if admitted := s.atOnce(requests); admitted != len(requests) {
+	// Unlike the admin, an ordinary user shares the API server's queues with the function, which is then throttled.
+	env.Apply(t, s.name, `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: dev},
+	  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: dev}]}`)
+	dev := env.Admin.As("dev")
+	e2etest.Eventually(t, func() error { return dev.Kube().Get(t.Context(), requests[0].path, nil) })
+	if admitted := s.atOnce(dev, requests); admitted != len(requests) {
 		t.Errorf("%d were admitted", admitted)
 	}
 }
