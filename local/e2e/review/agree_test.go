@@ -220,6 +220,13 @@ func TestReviewAgreesOnAWorkloadsPods(t *testing.T) {
 	}
 }
 
+func TestANamespaceThatTheClusterLacksIsAWarning(t *testing.T) {
+	input := write(t, objects(t, "not-yet", deployment("web", 1, "data"))...)
+	if status, stdout, stderr := run(t, "review", input, "--kubeconfig", env.Kubeconfig); status != 0 || strings.Count(stdout, `the cluster has no namespace "not-yet"`) != 1 {
+		t.Errorf("got %d, %s%s", status, stdout, stderr)
+	}
+}
+
 func TestReviewChecksACloneAndNeitherSignsNorWrites(t *testing.T) {
 	config, namespace := configure(t, "{}"), env.NewNamespace(t, "clone")
 	store(t, objects(t, namespace, claim("data", "ReadWriteOncePod"))...)

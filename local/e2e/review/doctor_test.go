@@ -138,7 +138,8 @@ func TestDoctorTellsFaultsApart(t *testing.T) {
 }
 
 func TestDoctorComparesCDIsKeyWithOurs(t *testing.T) {
-	namespace := env.NewNamespace(t, "cdi")
+	const namespace = "cdi"
+	env.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: cdi}}")
 	install := func(public []byte) {
 		env.Apply(t, namespace, fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: cdi-api-signing-key}, stringData: {id_rsa: PRIVATE KEY, id_rsa.pub: %q}}`, public))
 	}
@@ -155,6 +156,20 @@ func TestDoctorComparesCDIsKeyWithOurs(t *testing.T) {
 	e2etest.Must(t, err)
 	install(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
 	diagnose(t, 1, "clonetoken/CDI's key wrong-key")
+
+	// An operator with the rights that the manual lists, and no others, learns the same.
+	operator := env.Function("sidecar").User()
+	store(t, objects(t, "", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: doctor}, rules: [
+  {apiGroups: ["", admissionregistration.k8s.io], resources: [namespaces, mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [get, list]},
+  {apiGroups: ["", apps, cdi.kubevirt.io], resources: [pods, deployments, datavolumes], verbs: [create]},
+  {apiGroups: [""], resources: [secrets], verbs: [get]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: doctor},
+  roleRef: {kind: ClusterRole, name: doctor}, subjects: [{kind: User, name: "`+operator+`"}]}`)...)
+	client, err := env.Client(operator)
+	e2etest.Must(t, err)
+	e2etest.Eventually(t, func() error { return client.Kube().Get(t.Context(), "/api/v1/namespaces", nil) })
+	diagnose(t, 1, "clonetoken/CDI's key wrong-key", "--kubeconfig", write(t, env.KubeconfigFor(operator, env.URL)))
 }
 
 func TestAClusterThatIsDownOrRefusesUsCannotBeEvaluated(t *testing.T) {

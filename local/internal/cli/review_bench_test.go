@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // One application is five objects, and every function but clonetoken has work in it.
@@ -65,6 +66,7 @@ func BenchmarkReview(b *testing.B) {
 		objects, status   int
 	}{
 		{"mixed", application, "data-N", 5, 1},
+		{"mixed-in-one-list", application, "data-N", 5, 1},
 		{"deployments-on-one-claim", "-" + deployment + "\n", "absent", 1, 0},
 	}
 	for _, shape := range shapes {
@@ -75,30 +77,38 @@ func BenchmarkReview(b *testing.B) {
 			for i := range n / shape.objects {
 				input.WriteString(strings.ReplaceAll(unit, "-N", fmt.Sprint("-", i)))
 			}
+			text := input.String()
+			if strings.HasSuffix(shape.name, "list") {
+				text = "kind: List\nitems:\n- " + strings.ReplaceAll(strings.ReplaceAll(text, "\n", "\n  "), "  ---\n  ", "- ")
+			}
 			b.Run(fmt.Sprint(shape.name, "/", n), func(b *testing.B) {
 				b.ReportAllocs()
 				args := []string{"review", "-", "--config", samples + "admitfn.yaml"}
+				before, _ := usage(b)
 				for b.Loop() {
-					if status := Run(b.Context(), args, strings.NewReader(input.String()), io.Discard, io.Discard); status != shape.status {
+					if status := Run(b.Context(), args, strings.NewReader(text), io.Discard, io.Discard); status != shape.status {
 						b.Fatalf("exit status %d", status)
 					}
 				}
-				b.ReportMetric(peakMegabytes(b), "peak-MB")
+				after, peak := usage(b)
+				b.ReportMetric((after-before).Seconds()/float64(b.N), "cpu-s/op")
+				b.ReportMetric(float64(peak)/1e6, "peak-MB")
 			})
 		}
 	}
 }
 
-// peakMegabytes is the process's highest resident size so far, so it is exact only for a benchmark that runs alone.
-func peakMegabytes(b *testing.B) float64 {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+// usage returns the process's processor time and its highest resident size so
+// far, which is a benchmark's own only if it runs alone.
+func usage(b *testing.B) (cpu time.Duration, peakBytes int64) {
+	var u syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
 		b.Fatal(err)
 	}
-	if runtime.GOOS == "darwin" {
-		return float64(usage.Maxrss) / 1e6
+	if peakBytes = u.Maxrss; runtime.GOOS != "darwin" {
+		peakBytes *= 1024
 	}
-	return float64(usage.Maxrss) * 1024 / 1e6
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), peakBytes
 }
 
 func BenchmarkRefusal(b *testing.B) {

@@ -158,7 +158,7 @@ func TestBrokenInputIsNamedAndTheRestIsReported(t *testing.T) {
 		{edited("name: good", "labels: {}"), "3: Pod default/(unnamed): metadata.name: is required, or generateName"},
 		{edited("name: good", "name: a/b"), `4: Pod default/a/b: metadata.name: "a/b" is not a valid name`},
 		{edited("\n  name: good", " good"), "3: Pod (unnamed): metadata: want an object, got a string"},
-		{"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: '2'", "5: Deployment default/d: spec.replicas: want a whole number, got a string"},
+		{"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: ''", "5: Deployment default/d: spec.replicas: want a whole number, got a string"},
 		{"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: 1.5", "5: Deployment default/d: spec.replicas: want a whole number, got 1.5"},
 		{"apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: h}\nspec:\n  maxReplicas: many", "5: HorizontalPodAutoscaler default/h: spec.maxReplicas: volumeguard cannot read this value"},
 		{"a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "1: the document is nested more than 200 levels deep"},

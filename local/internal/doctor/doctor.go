@@ -19,6 +19,7 @@ import (
 	"github.com/admitfn/admitfn/local/internal/registration"
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/config"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 // Status is the one-word result of a check.
@@ -144,16 +145,21 @@ func (d *doctor) examine(ctx context.Context, function string, route config.Rout
 		c.Milliseconds = max(time.Since(start).Milliseconds(), 1)
 		return c
 	}
+	return d.explain(ctx, function, route, hook, namespace, reply.Err())
+}
+
+// explain finds out why a probe got no answer. refusal is the API server's, if it refused the probe.
+func (d *doctor) explain(ctx context.Context, function string, route config.Route, hook *webhook, namespace string, refusal error) Check {
 	direct := hook.call(ctx, function, route, namespace)
-	refusal := reply.Err()
-	switch failedOurs := refusal != nil && strings.Contains(refusal.Error(), `failed calling webhook "`+hook.Name+`"`); {
+	switch {
 	case direct.Status != OK && direct.Status != NotCalled:
 		return direct
-	case failedOurs:
-		direct.Detail = refusal.Error()
-	case refusal != nil && reply.Code == http.StatusNotFound:
+	case refusal == nil || strings.Contains(refusal.Error(), `failed calling webhook "`+hook.Name+`"`):
+	case kube.IsStatus(refusal, http.StatusNotFound) && direct.Status == OK:
 		return Check{Status: NotCheckable, Detail: "the cluster does not serve the kind that it handles; called directly: " + direct.Detail}
-	case refusal != nil:
+	case kube.IsStatus(refusal, http.StatusNotFound):
+		return Check{Status: NotCheckable, Detail: "the cluster does not serve the kind that it handles"}
+	default:
 		return Check{
 			Status: Unknown, Detail: "the probe was refused before the function's turn: " + refusal.Error(),
 			Cure: "mend that cause, or pass --namespace with one where you may create the object",
@@ -167,9 +173,9 @@ func (d *doctor) examine(ctx context.Context, function string, route config.Rout
 	}
 	if direct.Status == OK {
 		direct = Check{Status: NotCalled, Detail: "it answers this machine, but the API server gets no answer", Cure: reachCure}
-		if refusal != nil {
-			direct.Detail += ": " + refusal.Error()
-		}
+	}
+	if refusal != nil {
+		direct.Detail += "; " + refusal.Error()
 	}
 	return direct
 }

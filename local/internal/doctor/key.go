@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -30,23 +31,35 @@ func (d *doctor) compareKeys(ctx context.Context, checks []Check) []Check {
 	return nil
 }
 
+// signingSecret leaves out the private half.
+type signingSecret struct {
+	admission.Object
+	Data struct {
+		Public []byte `json:"id_rsa.pub"`
+	} `json:"data"`
+}
+
+// findCDI looks in every namespace or, without the right to, in CDI's usual one.
+func findCDI(ctx context.Context, client *kube.Client) ([]signingSecret, error) {
+	var list struct {
+		Items []signingSecret `json:"items"`
+	}
+	var usual signingSecret
+	err := client.Get(ctx, kube.Path("v1", "secrets", "", "")+"?fieldSelector=metadata.name%3D"+cdiSecret, &list)
+	if kube.IsStatus(err, http.StatusForbidden) && client.Get(ctx, kube.Path("v1", "secrets", "cdi", cdiSecret), &usual) == nil {
+		return []signingSecret{usual}, nil
+	}
+	return list.Items, err
+}
+
 func (d *doctor) compareWithCDI(ctx context.Context, ours string) (checks []Check) {
-	var secrets struct {
-		Items []struct {
-			admission.Object
-			Data struct {
-				Public []byte `json:"id_rsa.pub"`
-			} `json:"data"`
-		} `json:"items"`
-	}
-	// CDI can be installed in any namespace.
-	if err := d.Cluster.Kube().Get(ctx, kube.Path("v1", "secrets", "", "")+"?fieldSelector=metadata.name%3D"+cdiSecret, &secrets); err != nil {
+	secrets, err := findCDI(ctx, d.Cluster.Kube())
+	if err != nil {
 		return []Check{{Status: NotCheckable, Detail: "the Secret " + cdiSecret + " cannot be read: " + err.Error()}}
-	}
-	if len(secrets.Items) == 0 {
+	} else if len(secrets) == 0 {
 		return []Check{{Status: NotCheckable, Detail: "CDI is not installed: no namespace has the Secret " + cdiSecret}}
 	}
-	for _, secret := range secrets.Items {
+	for _, secret := range secrets {
 		name := secret.Meta().Namespace + "/" + cdiSecret
 		c := Check{Status: WrongKey, Cure: "CDI refuses our tokens, so clones stall: give both the same key, as docs/clonetoken.md describes"}
 		switch public, err := jwt.ParseRSAPublicKeyFromPEM(secret.Data.Public); {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -59,11 +60,20 @@ func (d Document) Fault(at jsontext.Pointer, cause error) *Error {
 	decoder := jsontext.NewDecoder(bytes.NewReader(d.JSON))
 	var offset int64
 	var nearest jsontext.Pointer
-	for nearest != at {
-		if _, err := decoder.ReadToken(); err != nil {
+	// Within a value that is off the way, only the depth is looked at.
+	const onTheWay = math.MaxInt
+	for aside := onTheWay; nearest != at; {
+		token, err := decoder.ReadToken()
+		if err != nil {
 			break
 		}
-		if here := decoder.StackPointer(); len(here) > len(nearest) && here.Contains(at) {
+		if decoder.StackDepth() >= aside {
+			continue
+		}
+		here := decoder.StackPointer()
+		if aside = onTheWay; !here.Contains(at) && (token.Kind() == '{' || token.Kind() == '[') {
+			aside = decoder.StackDepth()
+		} else if len(here) > len(nearest) && here.Contains(at) {
 			nearest, offset = here, decoder.InputOffset()
 		}
 	}

@@ -220,11 +220,15 @@ func (r *reviewer) review(ctx context.Context, e *entry) (*Result, error) {
 	if e.old != nil {
 		request.Operation = admission.Update
 	}
-	outcome, err := r.admit(ctx, &write{request: request, object: e.object, old: e.old, finalName: e.finalName})
+	w := &write{request: request, object: e.object, old: e.old, finalName: e.finalName}
+	outcome, err := r.admit(ctx, w)
 	if err != nil {
 		return nil, err
 	}
 	result := &Result{Kind: e.kind, Namespace: e.namespace, Name: e.name, Operation: request.Operation, Outcome: outcome, file: e.source.File, line: e.source.Line}
+	if w.namespace != nil && w.namespace.absent {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("%sthe cluster has no namespace %q; it is taken to exist, with no labels", NoteHead, e.namespace))
+	}
 	if served := e.servedAs(); !e.known && served != "" {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("%sthe apiVersion of a %s is %s, so this one was not checked", NoteHead, e.kind, served))
 	}
@@ -261,8 +265,7 @@ func (r *reviewer) admit(ctx context.Context, w *write) (_ Outcome, err error) {
 	if !r.chain.handles(&w.request, nil) {
 		return Outcome{Allowed: true, Object: w.object, sent: w.object}, nil
 	}
-	name := w.request.Namespace
-	if w.namespace, err = r.namespace(ctx, name); err != nil {
+	if w.namespace, err = r.namespace(ctx, w.request.Namespace); err != nil {
 		return Outcome{}, err
 	}
 	if err := w.applyLimitRanges(); err != nil {
@@ -270,9 +273,6 @@ func (r *reviewer) admit(ctx context.Context, w *write) (_ Outcome, err error) {
 	}
 	sent := w.object
 	err = r.chain.admit(ctx, w)
-	if w.namespace != nil && w.namespace.absent {
-		w.notes = append(w.notes, fmt.Sprintf("the cluster has no namespace %q; it is taken to exist, with no labels", name))
-	}
 	if r.facts.live == nil { // a live cluster's silence is a fact
 		w.noteMissing()
 	}

@@ -62,9 +62,10 @@ func (t tree) make(path ...string) tree {
 	return t
 }
 
-// fill sets a key that has no value.
+// fill sets a key that has no value. To the API, an empty string is none.
 func (t tree) fill(key string, value any) {
-	if have := t[key]; t != nil && value != nil && (have == nil || have == "") {
+	_, isText := value.(string)
+	if have := t[key]; t != nil && value != nil && (have == nil || (isText && have == "")) {
 		t[key] = value
 	}
 }
