@@ -157,20 +157,20 @@ func TestEveryWorkloadShowsItsPod(t *testing.T) {
 
 // labeller is a function that logs its calls and, if it patches, adds its name as a label.
 func labeller(name, policy string, patches bool, calls *string) catalog.Enabled {
-	admit := func(_ context.Context, _ *admission.Request, o, _ *admission.Object) (admission.Decision, error) {
+	handler := admission.Handle(func(_ context.Context, _ *admission.Request, o, _ *admission.Object) (admission.Decision, error) {
 		*calls += name
 		var patch admission.Patch
 		if patches && o.Meta().Labels[name] == "" {
 			patch.Label(o, name, "x")
 		}
 		return admission.Mutate("labelled", "label", &patch), nil
-	}
+	})
 	return catalog.Enabled{Function: admission.Function{
 		Name: name,
 		Declaration: []byte(`routes: [{name: m, type: mutating, reinvocationPolicy: ` + policy + `,
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]`),
 		New: func(*config.Config, admission.Env) (admission.Behaviour, error) {
-			return admission.Behaviour{Routes: map[string]admission.Handler{"m": admission.Handle(admit)}}, nil
+			return admission.Behaviour{Routes: map[string]admission.Handler{"m": handler}}, nil
 		},
 	}}
 }
