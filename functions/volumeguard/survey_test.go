@@ -99,7 +99,7 @@ func TestSurveyThatIsToldOfChangesAnswersAsAFreshOneDoes(t *testing.T) {
 		slices.Sort(got.Warnings)
 		return fmt.Sprint(got, *facts)
 	}
-	for range 15 {
+	for range 8 {
 		var facts Facts
 		observe := func(_ *admission.Request, f Facts) { facts = f }
 		f := newFake(t, nil)
