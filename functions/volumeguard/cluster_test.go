@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -58,6 +59,11 @@ func TestFiveReadsInARowThenOneWriteForEachLease(t *testing.T) {
 			f.expect(create(app("a", mounts(names...))), allow)
 			if len(written) != len(leases) || written[0] != 5*time.Second || time.Since(start) != time.Duration(5+len(leases))*time.Second {
 				t.Errorf("%d Leases were written at %v, and the answer came at %v", len(leases), written, time.Since(start))
+			}
+			for i, name := range slices.Sorted(maps.Keys(leases)) {
+				if version := f.leases[name].Metadata.ResourceVersion; version != fmt.Sprint(i+1) {
+					t.Fatalf("%s is number %d by name, but was write number %s", name, i+1, version)
+				}
 			}
 			lastLease := slices.IndexFunc(f.calls, func(call string) bool { return strings.Contains(call, "limit=") }) - 1
 			if !strings.Contains(f.calls[lastLease], "/leases/") || f.count("/leases/") != len(leases) || f.count("limit=") != len(kinds) ||
