@@ -1,0 +1,207 @@
+# What moto cannot show: EKS, alarms, VPC, capacity and the refusals. It needs the zips of make dist.
+
+mock_provider "aws" {
+  mock_resource "aws_iam_role" {
+    defaults = { arn = "arn:aws:iam::111122223333:role/mock" }
+  }
+  mock_resource "aws_cloudwatch_log_group" {
+    defaults = { arn = "arn:aws:logs:eu-west-1:111122223333:log-group:/aws/lambda/mock", region = "eu-west-1" }
+  }
+  mock_resource "aws_lambda_function" {
+    defaults = { version = "7" }
+  }
+  mock_resource "aws_lambda_alias" {
+    defaults = { arn = "arn:aws:lambda:eu-west-1:111122223333:function:mock:live" }
+  }
+  mock_resource "aws_lambda_function_url" {
+    defaults = { function_url = "https://mock.example/" }
+  }
+}
+
+variables {
+  name        = "prod"
+  functions   = { gomaxprocs = { timeoutSeconds = 8 }, clonetoken = {}, autonamespace = {} }
+  eks_cluster = { name = "main", endpoint = "https://eks.example", ca = "Y2E=" }
+  signing_key = { secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:cdi-AbCdEf" }
+}
+
+run "refuses_bad_inputs" {
+  command = plan
+
+  variables {
+    name                 = "Prod"
+    artifacts            = "nowhere"
+    bearer_tokens        = true
+    secret_versions      = [1, 2, 3]
+    source_cidrs         = ["192.0.2.7"]
+    signing_key          = {}
+    capacity             = { gomaxprocs = { max_concurrency = 1 } }
+    vpc                  = { subnet_ids = [], security_group_ids = [] }
+    permissions_boundary = "boundary"
+    alarms               = { topic_arn = "pager" }
+    log_retention_days   = 10
+  }
+
+  expect_failures = [
+    var.name, var.artifacts, var.bearer_tokens, var.secret_versions, var.source_cidrs, var.signing_key,
+    var.capacity, var.vpc, var.permissions_boundary, var.alarms, var.log_retention_days,
+  ]
+}
+
+run "refuses_two_keys_no_cluster_and_capacity_for_what_is_off" {
+  command = plan
+
+  variables {
+    eks_cluster = null
+    signing_key = { secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:cdi-AbCdEf", generate = true }
+    capacity    = { sidecar = {} }
+  }
+
+  expect_failures = [var.kubeconfigs, var.signing_key, var.capacity]
+}
+
+run "refuses_warm_instances_that_fill_the_cap_and_a_part_of_an_arn" {
+  command = plan
+
+  variables {
+    capacity    = { gomaxprocs = { warm_instances = 5, max_concurrency = 5 } }
+    signing_key = { secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:cdi" }
+    eks_cluster = { name = "main", endpoint = "https://eks.example", ca = "-----BEGIN" }
+  }
+
+  expect_failures = [var.capacity, var.signing_key, var.eks_cluster]
+}
+
+run "refuses_a_bad_configuration_and_a_large_one" {
+  command = plan
+
+  variables {
+    functions = {
+      gomaxproc = {}
+      # Under 4096 characters, but not bytes.
+      gomaxprocs = { exempt = { users = [for i in range(230) : "üüüüüüü${i}"] } }
+      clonetoken = { failurePolicy = "Fail", lifetme = "1m" }
+    }
+  }
+
+  expect_failures = [terraform_data.configuration, terraform_data.environment["gomaxprocs"]]
+
+  assert {
+    condition     = [for problem in module.declarations.problems : split(":", problem)[0]] == ["gomaxproc", "clonetoken.lifetme", "clonetoken.failurePolicy"]
+    error_message = "An unknown function, an unknown setting and Fail on a path secret must each be named."
+  }
+}
+
+run "eks" {
+  variables {
+    tags                 = { team = "platform" }
+    source_cidrs         = ["192.0.2.7/32"]
+    capacity             = { clonetoken = { memory_mb = 512, warm_instances = 1, max_concurrency = 20 } }
+    vpc                  = { subnet_ids = ["subnet-1"], security_group_ids = ["sg-1"] }
+    permissions_boundary = "arn:aws:iam::111122223333:policy/boundary"
+    alarms               = { topic_arn = "arn:aws:sns:eu-west-1:111122223333:pager" }
+  }
+
+  override_resource {
+    target = aws_cloudwatch_log_group.function["autonamespace"]
+    values = { arn = "arn:aws:logs:eu-west-1:111122223333:log-group:/aws/lambda/prod-autonamespace", region = "eu-west-1" }
+  }
+
+  override_resource {
+    target = aws_iam_role.function["clonetoken"]
+    values = { arn = "arn:aws:iam::111122223333:role/clonetoken" }
+  }
+
+  assert {
+    condition = { for name, policy in aws_iam_role_policy.function : name => jsondecode(policy.policy).Statement[*].Sid } == {
+      gomaxprocs    = ["WriteOwnLog"]
+      clonetoken    = ["WriteOwnLog", "ReadOwnSecrets", "DecryptOwnSecrets", "JoinVpc", "NotFromCode"]
+      autonamespace = ["WriteOwnLog", "JoinVpc", "NotFromCode"]
+    }
+    error_message = "Each role must have only what its function needs."
+  }
+
+  assert {
+    condition = alltrue([
+      jsondecode(aws_iam_role_policy.function["autonamespace"].policy).Statement[0].Resource == ["arn:aws:logs:eu-west-1:111122223333:log-group:/aws/lambda/prod-autonamespace:*"],
+      jsondecode(aws_iam_role_policy.function["clonetoken"].policy).Statement[1].Resource == [var.signing_key.secret],
+      jsondecode(aws_iam_role_policy.function["clonetoken"].policy).Statement[2].Condition.StringEquals["kms:EncryptionContext:SecretARN"] == [var.signing_key.secret],
+    ])
+    error_message = "A role must reach only its own log group and secrets."
+  }
+
+  assert {
+    condition     = alltrue([for name, role in aws_iam_role.function : role.name == "prod-${name}-eu-west-1" && role.permissions_boundary == var.permissions_boundary && role.tags.team == "platform"])
+    error_message = "Every role must have the prefix, the boundary and the tags."
+  }
+
+  assert {
+    condition = alltrue([
+      { for name, entry in aws_eks_access_entry.function : name => one(entry.kubernetes_groups) } == { clonetoken = "admitfn:clonetoken", autonamespace = "admitfn:autonamespace" },
+      aws_eks_access_entry.function["clonetoken"].principal_arn == "arn:aws:iam::111122223333:role/clonetoken",
+      aws_eks_access_entry.function["clonetoken"].cluster_name == "main",
+      one(output.deployment.functions.clonetoken.subjects) == { kind = "Group", name = "admitfn:clonetoken" },
+    ])
+    error_message = "Those that call the cluster must each have an access entry, for the group that RBAC names."
+  }
+
+  assert {
+    condition = alltrue([
+      jsondecode(aws_lambda_function.function["clonetoken"].environment[0].variables.ADMITFN_CLUSTER) == { type = "eks", name = "main", endpoint = "https://eks.example", ca = "Y2E=" },
+      aws_lambda_function.function["clonetoken"].environment[0].variables.ADMITFN_KEY == var.signing_key.secret,
+      jsondecode(aws_lambda_function.function["gomaxprocs"].environment[0].variables.ADMITFN_CALLERS).sourceCIDRs == ["192.0.2.7/32"],
+      join(" ", keys(aws_lambda_function.function["gomaxprocs"].environment[0].variables)) == "ADMITFN_CALLERS ADMITFN_CONFIG",
+      length(aws_secretsmanager_secret.key) == 0,
+    ])
+    error_message = "Each function must be told of what it needs, and of nothing else."
+  }
+
+  assert {
+    condition     = alltrue([for name, f in aws_lambda_function.function : local.environment_bytes[name] == length(jsonencode(f.environment[0].variables))])
+    error_message = "The size that the plan checks must be the size that apply makes."
+  }
+
+  assert {
+    condition = alltrue([
+      keys(aws_lambda_function_url.live) == ["clonetoken", "gomaxprocs"],
+      output.deployment.functions.autonamespace.url == null,
+      aws_lambda_function.function["autonamespace"].environment[0].variables.ADMITFN_DELIVERY == "cloudwatch",
+      aws_cloudwatch_log_subscription_filter.audit["autonamespace"].log_group_name == "/aws/eks/main/cluster",
+      aws_lambda_permission.audit["autonamespace"].source_arn == "arn:aws:logs:eu-west-1:111122223333:log-group:/aws/eks/main/cluster:*",
+    ])
+    error_message = "Audit events must come from this cluster's log group alone, and their function must have no URL."
+  }
+
+  assert {
+    condition = { for name, f in aws_lambda_function.function : name => [f.memory_size, f.reserved_concurrent_executions, f.timeout, length(f.vpc_config)] } == {
+      gomaxprocs = [256, -1, 9, 0], clonetoken = [512, 20, 6, 1], autonamespace = [256, -1, 31, 1]
+    }
+    error_message = "Memory, concurrency, timeout or VPC is wrong."
+  }
+
+  assert {
+    condition = alltrue([
+      { for name, warm in aws_lambda_provisioned_concurrency_config.warm : name => [warm.qualifier, warm.provisioned_concurrent_executions] } == { clonetoken = ["live", 1] },
+      aws_lambda_alias.live["gomaxprocs"].function_version == "7",
+      aws_lambda_function_url.live["gomaxprocs"].qualifier == "live",
+    ])
+    error_message = "The URL and the warm instances must be those of the alias, and the alias the newest version's."
+  }
+
+  assert {
+    condition = { for alarm in aws_cloudwatch_metric_alarm.function : alarm.dimensions.FunctionName => alarm.metric_name... } == {
+      prod-gomaxprocs    = ["Url4xxCount", "Url5xxCount", "UrlRequestLatency", "Throttles"]
+      prod-clonetoken    = ["Url4xxCount", "Url5xxCount", "UrlRequestLatency", "Throttles"]
+      prod-autonamespace = ["Errors", "Throttles"]
+    }
+    error_message = "A function lacks an alarm."
+  }
+
+  assert {
+    condition = alltrue(concat(
+      [for alarm in aws_cloudwatch_metric_alarm.function : one(alarm.alarm_actions) == var.alarms.topic_arn],
+      [aws_cloudwatch_metric_alarm.function["gomaxprocs-latency"].threshold == 4000, aws_cloudwatch_metric_alarm.function["gomaxprocs-5xx"].threshold == 0],
+    ))
+    error_message = "Alarms must go to the topic, on one failure or at half the timeout."
+  }
+}

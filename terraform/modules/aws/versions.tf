@@ -1,0 +1,10 @@
+terraform {
+  # Write-only arguments keep the signing key out of the state.
+  required_version = ">= 1.11"
+
+  required_providers {
+    # From 6.28, aws_lambda_function_url adds both permissions that a public URL needs.
+    aws = { source = "hashicorp/aws", version = "~> 6.28" }
+    tls = { source = "hashicorp/tls", version = "~> 4.1" }
+  }
+}

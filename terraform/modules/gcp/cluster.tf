@@ -1,0 +1,80 @@
+# How the functions reach the cluster, and how its audit log reaches them.
+
+locals {
+  cluster = {
+    for name in local.cluster_callers : name => (
+      local.on_gke
+      ? jsonencode(merge(
+        { type = "gke", endpoint = "https://${trimprefix(var.gke_cluster.endpoint, "https://")}" },
+        { for ca in var.gke_cluster.ca[*] : "ca" => ca },
+      ))
+      : jsonencode({ type = "kubeconfig", secret = "${var.kubeconfigs[name].secret}/versions/latest" })
+    )
+  }
+
+  # GKE names an account by its email or by its number, as its token's scopes allow.
+  subjects = {
+    for name in local.cluster_callers : name => [
+      for user in(
+        local.on_gke
+        ? [google_service_account.function[name].email, google_service_account.function[name].unique_id]
+        : [coalesce(var.kubeconfigs[name].user, "admitfn:${name}")]
+      ) : { kind = "User", name = user }
+    ]
+  }
+}
+
+# This lets the account connect. Its rights in the cluster come from the registration's RBAC.
+resource "google_project_iam_member" "cluster" {
+  for_each = toset([for name in local.cluster_callers : name if local.on_gke])
+
+  project = var.project
+  role    = "roles/container.clusterViewer"
+  member  = "serviceAccount:${google_service_account.function[each.key].email}"
+}
+
+resource "google_secret_manager_secret_iam_member" "kubeconfig" {
+  for_each = toset([for name in local.cluster_callers : name if !local.on_gke])
+
+  secret_id = var.kubeconfigs[each.key].secret
+  role      = "roles/secretmanager.secretAccessor"
+  member    = "serviceAccount:${google_service_account.function[each.key].email}"
+}
+
+resource "google_pubsub_topic" "audit" {
+  for_each = local.subscribed
+
+  project = var.project
+  name    = local.names[each.key]
+  labels  = var.labels
+
+  depends_on = [google_project_service.api]
+}
+
+# Writes that failed for want of a namespace. The function does not look at which
+# cluster an entry is from, so the filter must.
+resource "google_logging_project_sink" "audit" {
+  for_each = local.subscribed
+
+  project                = var.project
+  name                   = local.names[each.key]
+  destination            = "pubsub.googleapis.com/${google_pubsub_topic.audit[each.key].id}"
+  unique_writer_identity = true
+
+  filter = join(" AND ", [
+    "logName=\"projects/${var.project}/logs/cloudaudit.googleapis.com%2Factivity\"",
+    "resource.type=\"k8s_cluster\"",
+    "resource.labels.location=\"${var.gke_cluster.location}\"",
+    "resource.labels.cluster_name=\"${var.gke_cluster.name}\"",
+    "(protoPayload.response.details.kind=\"namespaces\" OR protoPayload.status.message=~\"^namespaces .* not found$\")",
+  ])
+}
+
+resource "google_pubsub_topic_iam_member" "audit" {
+  for_each = local.subscribed
+
+  project = var.project
+  topic   = google_pubsub_topic.audit[each.key].name
+  role    = "roles/pubsub.publisher"
+  member  = google_logging_project_sink.audit[each.key].writer_identity
+}

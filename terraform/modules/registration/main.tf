@@ -1,0 +1,68 @@
+# Helm carries the objects, because kubernetes_manifest would print each URL with its
+# secret and needs the cluster at plan time, and the typed resources lack match conditions.
+
+module "declarations" {
+  source = "../internal/declarations"
+
+  functions     = { for name, f in var.deployment.functions : name => jsondecode(f.settings) }
+  bearer_tokens = var.deployment.bearer_tokens
+}
+
+locals {
+  chart = "${path.module}/chart"
+  # Where Helm keeps its records: it always exists, and no webhook of ours is called for it.
+  records = "kube-system"
+}
+
+resource "terraform_data" "configuration" {
+  lifecycle {
+    precondition {
+      condition     = length(module.declarations.problems) == 0
+      error_message = join("\n", module.declarations.problems)
+    }
+  }
+}
+
+# A release of their own, as Helm would delete the rights before the webhooks that need them.
+resource "helm_release" "rights" {
+  for_each = toset([for name, f in local.functions : name if f.needs_cluster])
+
+  name           = "admitfn-${each.key}-rights"
+  chart          = local.chart
+  namespace      = local.records
+  max_history    = 2
+  take_ownership = true
+  wait           = false
+
+  values = [yamlencode({ revision = var.revision, objects = local.rights[each.key] })]
+
+  depends_on = [terraform_data.configuration]
+}
+
+resource "helm_release" "webhooks" {
+  for_each = local.functions
+
+  name        = "admitfn-${each.key}"
+  chart       = local.chart
+  namespace   = local.records
+  max_history = 2
+  # Takes over what admitfn manifests registered.
+  take_ownership = true
+  # Nothing runs, so there is nothing to wait for.
+  wait = false
+
+  values = [yamlencode({ revision = var.revision, objects = concat(each.value.objects, local.configurations[each.key]) })]
+
+  # The provider prints a release's values, but for those under the names that the state has here.
+  # So there is one name, always: a new one would be printed after an upgrade that failed.
+  set_sensitive = [{
+    name = "secrets"
+    type = "string"
+    value = join(" ", [
+      for route in each.value.routes : "${route.name}:${var.secrets[each.key][route.name]}"
+      if route.type != "events" && !var.deployment.bearer_tokens
+    ])
+  }]
+
+  depends_on = [terraform_data.configuration, helm_release.rights]
+}

@@ -1,0 +1,100 @@
+# The twin of local/internal/registration. A test holds both to the same objects.
+
+locals {
+  functions = module.declarations.functions
+  excluded  = module.declarations.excluded_namespaces
+  labels    = { "app.kubernetes.io/part-of" = "admitfn" }
+  rbac      = "rbac.authorization.k8s.io"
+
+  # Each function's rules by namespace, where "" is the whole cluster.
+  grants = { for name, f in local.functions : name => { for grant in f.rbac : try(grant.namespace, "") => grant.rules... } }
+
+  rights = {
+    for name, grants in local.grants : name => flatten([
+      for namespace, rules in grants : [
+        [
+          for own in compact([namespace]) : {
+            apiVersion = "v1"
+            kind       = "Namespace"
+            # It may hold the operator's own objects, so it outlasts the release.
+            metadata = { name = own, labels = local.labels, annotations = { "helm.sh/resource-policy" = "keep" } }
+          }
+        ],
+        [
+          for body in [
+            { kind = namespace == "" ? "ClusterRole" : "Role", rules = flatten(rules) },
+            {
+              kind     = namespace == "" ? "ClusterRoleBinding" : "RoleBinding"
+              roleRef  = { apiGroup = local.rbac, kind = namespace == "" ? "ClusterRole" : "Role", name = "admitfn-${name}" }
+              subjects = [for subject in var.deployment.functions[name].subjects : merge(subject, { apiGroup = local.rbac })]
+            },
+            ] : merge(body, {
+              apiVersion = "${local.rbac}/v1"
+              metadata   = merge({ name = "admitfn-${name}", labels = local.labels }, { for own in compact([namespace]) : "namespace" => own })
+          })
+        ],
+      ]
+    ])
+  }
+
+  configurations = {
+    for name, f in local.functions : name => [
+      for type, webhooks in { for route in f.routes : route.type => local.webhooks[name][route.name]... if route.type != "events" } : {
+        apiVersion = "admissionregistration.k8s.io/v1"
+        kind       = "${title(type)}WebhookConfiguration"
+        metadata   = { name = "admitfn-${name}", labels = local.labels }
+        webhooks   = webhooks
+      }
+    ]
+  }
+
+  webhooks = {
+    for name, f in local.functions : name => {
+      for route in f.routes : route.name => merge(
+        { for key, value in route : key => value if contains(["failurePolicy", "reinvocationPolicy", "rules", "sideEffects"], key) },
+        {
+          name                    = "${route.name}.${name}.admitfn"
+          admissionReviewVersions = ["v1", "v1beta1"]
+          timeoutSeconds          = f.timeout_seconds
+          # The chart puts the secret in, so that a plan can show all the rest. There is
+          # no caBundle: it would replace the system's roots, and break when the cloud changes CA.
+          clientConfig = { url = "${var.deployment.functions[name].url}/${route.name}${var.deployment.bearer_tokens ? "" : "/(secret:${route.name})"}" }
+          matchConditions = concat(
+            route.noNamespaceSelector ? [local.not_a_system_namespace] : [],
+            route.excludeSelf ? [local.not_itself[name]] : [],
+            route.matchConditions,
+          )
+        },
+        { for selector in [local.selectors[name][route.name]] : "namespaceSelector" => selector if !route.noNamespaceSelector },
+      ) if route.type != "events"
+    }
+  }
+
+  selectors = {
+    for name, f in local.functions : name => {
+      for route in f.routes : route.name => {
+        matchLabels = try(merge(f.namespace_selector.matchLabels, {}), {})
+        matchExpressions = concat(
+          [{ key = "kubernetes.io/metadata.name", operator = "NotIn", values = local.excluded }],
+          route.namespaceExpressions,
+          try([for expression in f.namespace_selector.matchExpressions : expression], []),
+        )
+      }
+    }
+  }
+
+  # A JSON list is CEL too.
+  not_a_system_namespace = {
+    name       = "not-a-system-namespace"
+    expression = "!(request.?namespace.orValue('') in ${jsonencode(local.excluded)})"
+  }
+  not_itself = {
+    for name, f in var.deployment.functions : name => {
+      name = "not-the-function-itself"
+      expression = join(" && ", [
+        "!(request.userInfo.?username.orValue('') in ${jsonencode([for s in f.subjects : s.name if s.kind == "User"])})",
+        "!request.userInfo.?groups.orValue([]).exists(g, g in ${jsonencode([for s in f.subjects : s.name if s.kind == "Group"])})",
+      ])
+    }
+  }
+}
