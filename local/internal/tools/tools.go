@@ -38,8 +38,8 @@ func (s Set) packages() []string {
 	case Terraform:
 		return []string{
 			"terraform=1.15.5", "opentofu=1.11.5", "tflint=0.62.1",
-			"terraform-provider-aws=6.46.0", "terraform-provider-google=7.33.0", "terraform-provider-kubernetes=3.1.0",
-			"terraform-provider-tls=4.3.0", "terraform-provider-random=3.9.0",
+			"terraform-provider-aws=6.46.0", "terraform-provider-google=7.33.0", "terraform-provider-helm=3.1.2",
+			"terraform-provider-random=3.9.0", "terraform-provider-time=0.14.0", "terraform-provider-tls=4.3.0",
 		}
 	}
 	return nil

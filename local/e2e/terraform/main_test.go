@@ -1,0 +1,191 @@
+// Package terraform_test tries the release as a user gets it: every module is
+// taken from the unpacked archive. No test contacts a registry or a cloud.
+package terraform_test
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/admitfn/admitfn/local/internal/cli"
+	"github.com/admitfn/admitfn/local/internal/cluster"
+	"github.com/admitfn/admitfn/local/internal/dist"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/local/internal/tools"
+)
+
+var (
+	must = e2etest.Must
+	// built is what "make dist" writes, and release its archive, unpacked.
+	built, release string
+	toolsPrefix    string
+	// certificate is among the API servers' system roots, as a cloud's is.
+	certificate cluster.Certificate
+)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "admitfn-terraform-")
+	if err == nil {
+		err = prepare(dir)
+	}
+	code := 1
+	if err == nil {
+		code = m.Run()
+	} else {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	_ = os.RemoveAll(dir) // it is in the temporary folder
+	os.Exit(code)
+}
+
+func prepare(dir string) (err error) {
+	ctx := context.Background()
+	if toolsPrefix, err = tools.Ensure(ctx, tools.Terraform, os.Stderr); err != nil {
+		return err
+	}
+	built, release = filepath.Join(dir, "dist"), filepath.Join(dir, dist.Name)
+	if err := dist.Build(ctx, e2etest.Root(), built, []dist.Platform{{OS: runtime.GOOS, Arch: runtime.GOARCH}}, io.Discard); err != nil {
+		return err
+	}
+	if out, err := exec.Command("tar", "-xzf", filepath.Join(built, dist.Name+".tar.gz"), "-C", dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("unpack the release: %w: %s", err, out)
+	}
+	if certificate, err = cluster.NewCertificate(); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "stand-in.pem"), certificate.PEM, 0o600); err != nil {
+		return err
+	}
+	return os.Setenv("SSL_CERT_DIR", strings.TrimSuffix(dir+":"+os.Getenv("SSL_CERT_DIR"), ":"))
+}
+
+// workspace is a folder in which Terraform runs.
+type workspace struct {
+	dir  string
+	env  []string
+	vars map[string]any
+	// printed is all that its commands have printed for a person to read.
+	printed strings.Builder
+}
+
+func workspaceAt(t *testing.T, dir string, env ...string) *workspace {
+	t.Helper()
+	home := t.TempDir()
+	return &workspace{dir: dir, vars: map[string]any{}, env: append(append(e2etest.CloudEnv(), "HOME="+home, "TF_IN_AUTOMATION=1", "TF_INPUT=0"), env...)}
+}
+
+// newWorkspace copies a root module from testdata to the release, and initializes it.
+func newWorkspace(t *testing.T, root string, env ...string) *workspace {
+	t.Helper()
+	dir, err := os.MkdirTemp(release, root)
+	must(t, err)
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", root))))
+	w := workspaceAt(t, dir, env...)
+	w.terraform(t, "init", "-plugin-dir="+filepath.Join(toolsPrefix, "plugins"))
+	return w
+}
+
+func (w *workspace) try(t *testing.T, program string, args ...string) (string, error) {
+	t.Helper()
+	if len(w.vars) > 0 {
+		must(t, os.WriteFile(filepath.Join(w.dir, "terraform.tfvars.json"), encode(t, w.vars), 0o600))
+	}
+	cmd := exec.CommandContext(t.Context(), filepath.Join(toolsPrefix, "bin", program), args...)
+	cmd.Dir, cmd.Env = w.dir, w.env
+	start := time.Now()
+	out, err := cmd.CombinedOutput()
+	t.Logf("%s %s took %.1f s", program, args[0], time.Since(start).Seconds())
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, out)
+	}
+	return string(out), err
+}
+
+func (w *workspace) run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	out, err := w.try(t, program, args...)
+	must(t, err)
+	return out
+}
+
+func (w *workspace) terraform(t *testing.T, args ...string) string {
+	t.Helper()
+	out := w.run(t, "terraform", append(args, "-no-color")...)
+	w.printed.WriteString(out)
+	return out
+}
+
+// state returns the state file, and decodes the output "all" from it, which
+// is much faster than "terraform output".
+func (w *workspace) state(t *testing.T, all any) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(w.dir, "terraform.tfstate"))
+	must(t, err)
+	var state struct {
+		Outputs struct{ All struct{ Value any } }
+	}
+	state.Outputs.All.Value = all
+	decode(t, text, &state)
+	return string(text)
+}
+
+// showsNone looks for route secrets in both forms that the random provider has of them.
+func showsNone(t *testing.T, printed string, secrets ...string) {
+	t.Helper()
+	for _, secret := range secrets {
+		raw, err := hex.DecodeString(secret)
+		if err != nil || len(raw) != 32 {
+			t.Fatalf("want 256 bits in hex, got %q", secret)
+		}
+		for line := range strings.Lines(printed) {
+			if strings.Contains(line, secret[:16]) || strings.Contains(line, base64.StdEncoding.EncodeToString(raw)) {
+				t.Errorf("a secret was printed: %s", line)
+			}
+		}
+	}
+}
+
+// manifests runs "admitfn manifests" and applies what it prints.
+func manifests(t *testing.T, c *cluster.Cluster, outputs string, args ...string) {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	if cli.Run(t.Context(), append([]string{"manifests", "-"}, args...), strings.NewReader(outputs), &stdout, &stderr) != 0 {
+		t.Fatal(stderr.String())
+	}
+	kubectl(t, c, stdout.String(), "apply", "--server-side", "-f", "-")
+}
+
+func kubectl(t *testing.T, c *cluster.Cluster, stdin string, args ...string) []byte {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), c.Kubectl, append([]string{"--kubeconfig", c.Kubeconfig, "--cache-dir", filepath.Dir(c.Kubeconfig)}, args...)...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("kubectl %s: %v\n%s", args[0], err, &stderr)
+	}
+	return out
+}
+
+func encode(t *testing.T, value any) []byte {
+	t.Helper()
+	text, err := json.Marshal(value, json.Deterministic(true))
+	must(t, err)
+	return text
+}
+
+func decode(t *testing.T, text []byte, into any) {
+	t.Helper()
+	must(t, json.Unmarshal(text, into, json.MatchCaseInsensitiveNames(true)))
+}

@@ -1,0 +1,142 @@
+package terraform_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitfn/admitfn/local/internal/cluster"
+	"github.com/admitfn/admitfn/local/internal/e2etest"
+	"github.com/admitfn/admitfn/local/internal/registration"
+)
+
+const (
+	ours         = "app.kubernetes.io/part-of=admitfn"
+	webhookKinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+	allKinds     = webhookKinds + ",validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings"
+)
+
+// everyBranch turns on what the defaults leave off.
+const everyBranch = `
+autonamespace: {trigger: webhook, timeoutSeconds: 30}
+clonetoken: {timeoutSeconds: 29, namespaceSelector: {matchLabels: {disks: "true", tier: "1"}}}
+gomaxprocs:
+  failurePolicy: Fail
+  timeoutSeconds: 28
+  namespaceSelector: {matchExpressions: [{key: team, operator: In, values: [a, "no"]}, {key: legacy, operator: DoesNotExist}]}
+sidecar: {}
+volumeguard: {reservations: false, failurePolicy: Fail, timeoutSeconds: 27}
+`
+
+func TestUpManifestsAndTerraformRegisterTheSame(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]string{"demo": string(read(t, e2etest.Root(), "local/demo.yaml")), "every branch": everyBranch} {
+		t.Run(name, func(t *testing.T) {
+			env := e2etest.Start(t, config)
+			byUp := registered(t, env.Cluster, allKinds+",namespaces")
+			for _, want := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ClusterRoleBinding", "matchConditions"} {
+				if !strings.Contains(byUp, want) {
+					t.Fatalf("admitfn up registered no %s:\n%s", want, byUp)
+				}
+			}
+			same := func(who string) {
+				t.Helper()
+				got := registered(t, env.Cluster, allKinds+",namespaces")
+				if got != byUp {
+					diff, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: difflib.SplitLines(byUp), B: difflib.SplitLines(got), Context: 3})
+					t.Errorf("%s differs from admitfn up:\n%s", who, diff)
+				}
+			}
+			unregister := func() {
+				kubectl(t, env.Cluster, "", "delete", allKinds, "--all-namespaces", "-l", ours)
+				kubectl(t, env.Cluster, "", "label", "namespaces", "-l", ours, "app.kubernetes.io/part-of-")
+			}
+
+			unregister()
+			w := newWorkspace(t, "registration")
+			deployment, secrets := deploymentOf(env)
+			w.vars = map[string]any{"kubeconfig": env.Kubeconfig, "deployment": deployment, "secrets": secrets, "revision": 1}
+			w.terraform(t, "apply", "-auto-approve")
+			same("Terraform")
+
+			unregister()
+			manifests(t, env.Cluster, w.run(t, "terraform", "output", "-json"), "--show-secrets")
+			same("admitfn manifests")
+
+			// The command for an outage, and the way back.
+			kubectl(t, env.Cluster, "", "delete", webhookKinds, "-l", ours)
+			if left := kubectl(t, env.Cluster, "", "get", webhookKinds, "-o", "name"); len(left) > 0 {
+				t.Errorf("these would still be called: %s", left)
+			}
+			w.vars["revision"] = 2
+			w.terraform(t, "apply", "-auto-approve")
+			same("Terraform after an outage")
+		})
+	}
+}
+
+func TestFailedAppliesShowNoSecret(t *testing.T) {
+	t.Parallel()
+	c, w, secret := startCluster(t), newWorkspace(t, "registration"), cluster.NewSecret()
+	w.vars = map[string]any{"kubeconfig": c.Kubeconfig, "secrets": registration.Secrets{"gomaxprocs": {"mutate": secret}}, "revision": 1}
+	for _, step := range []struct {
+		bearer            bool
+		settings, refusal string
+	}{
+		{true, `{}`, ""},
+		// Helm records the secret, and then the API server refuses the label.
+		{false, `{"namespaceSelector":{"matchLabels":{"team":"a b"}}}`, `"a b"`},
+		// The API server would quote the whole of an object that it cannot decode, so the plan refuses this.
+		{false, `{"namespaceSelector":{"matchLabels":{"team":1}}}`, "matchLabels.team: want string"},
+		{false, `{}`, ""},
+	} {
+		w.vars["deployment"] = registration.Deployment{Version: 1, BearerTokens: step.bearer, Functions: map[string]registration.Deployed{
+			"gomaxprocs": {Settings: step.settings, URL: "https://127.0.0.1:1"},
+		}}
+		out, err := w.try(t, "terraform", "apply", "-auto-approve", "-no-color")
+		_, said, _ := strings.Cut(strings.Join(strings.Fields(out), " "), "Error: ")
+		if (err == nil) != (step.refusal == "") || !strings.Contains(said, step.refusal) {
+			t.Fatalf("%s: want the refusal %q, got:\n%s", step.settings, step.refusal, out)
+		}
+		showsNone(t, out, secret)
+	}
+	if !strings.Contains(registered(t, c, webhookKinds), "/mutate/"+secret) {
+		t.Error("the last apply did not register the secret")
+	}
+}
+
+func deploymentOf(env *e2etest.Env) (registration.Deployment, registration.Secrets) {
+	deployment, secrets := registration.Deployment{Version: 1, Functions: map[string]registration.Deployed{}}, registration.Secrets{}
+	for _, f := range env.Functions {
+		deployment.Functions[f.Name] = registration.Deployed{Settings: string(f.Settings), URL: f.Front.URL, Subjects: []registration.Subject{{Kind: "User", Name: f.User()}}}
+		secrets[f.Name] = map[string]string{}
+		for route, valid := range f.Secrets {
+			secrets[f.Name][route] = valid[0]
+		}
+	}
+	return deployment, secrets
+}
+
+// registered returns our objects as the API server stores them, without what
+// tells of who made them: their metadata, and the throwaway authority of "up".
+func registered(t *testing.T, c *cluster.Cluster, kinds string) string {
+	t.Helper()
+	var list struct{ Items []map[string]any }
+	decode(t, kubectl(t, c, "", "get", kinds, "--all-namespaces", "-l", ours, "-o", "json"), &list)
+	var objects []string
+	for _, object := range list.Items {
+		metadata := object["metadata"].(map[string]any)
+		object["metadata"] = map[string]any{"name": metadata["name"], "namespace": metadata["namespace"]}
+		delete(object, "status")
+		webhooks, _ := object["webhooks"].([]any)
+		for _, webhook := range webhooks {
+			delete(webhook.(map[string]any)["clientConfig"].(map[string]any), "caBundle")
+		}
+		text, err := yaml.Marshal(object)
+		must(t, err)
+		objects = append(objects, string(text))
+	}
+	return strings.Join(objects, "---\n")
+}
