@@ -22,16 +22,13 @@ func decode(raw jsontext.Value) (tree, error) {
 			return object, err
 		}
 	}
-	err := json.Unmarshal(raw, &object, noRepeats)
+	err := json.Unmarshal(raw, &object)
 	return object, err
 }
 
-// noRepeats saves the search for repeated keys, which neither our reader nor a Go map lets through.
-var noRepeats = jsontext.AllowDuplicateNames(true)
-
 // encode sorts the keys, so equal objects have equal bytes.
 func (t tree) encode() (jsontext.Value, error) {
-	return json.Marshal(map[string]any(t), json.Deterministic(true), noRepeats)
+	return json.Marshal(map[string]any(t), json.Deterministic(true), jsontext.AllowDuplicateNames(true)) // a map has none to search for
 }
 
 func edit(raw jsontext.Value, change func(tree)) (jsontext.Value, error) {
