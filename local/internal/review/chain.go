@@ -103,13 +103,17 @@ func (c *chain) admit(ctx context.Context, w *write) error {
 	}
 	mutated := w.object
 	defer func() { w.object = mutated }()
-	if w.request.Name == "" {
-		w.request.Name = w.finalName
-		if err := w.edit(func(o tree) error { o.make("metadata").fill("name", w.finalName); return nil }); err != nil {
-			return err
-		}
-	}
 	for _, h := range c.validating {
+		// volumeguard judges the workload, and its match conditions drop the pods.
+		if !h.wants(&w.request, w.namespace) || (w.ofWorkload && h.function == Volumeguard) {
+			continue
+		}
+		if w.request.Name == "" {
+			w.request.Name = w.finalName
+			if err := w.edit(func(o tree) error { o.make("metadata").fill("name", w.finalName); return nil }); err != nil {
+				return err
+			}
+		}
 		if _, err := w.call(ctx, h); err != nil {
 			return err
 		}

@@ -245,7 +245,7 @@ func (r *reviewer) review(ctx context.Context, e *entry) (*Result, error) {
 func (r *reviewer) reviewPod(ctx context.Context, e *entry) (*Outcome, error) {
 	k, _ := kindOf(e.typeMeta)
 	request := admission.Request{Resource: pods, Namespace: e.namespace, Operation: admission.Create, User: controllerOf(k.owner)}
-	pod, err := r.admit(ctx, &write{request: request, object: e.pod, finalName: e.finalName + "-00000"})
+	pod, err := r.admit(ctx, &write{request: request, object: e.pod, finalName: e.finalName + "-00000", ofWorkload: true})
 	if field, ok := errors.AsType[*fieldError](err); ok {
 		field.at = jsontext.Pointer("/"+strings.Join(k.template, "/")) + field.at
 	}

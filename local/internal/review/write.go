@@ -23,6 +23,8 @@ type write struct {
 	// finalName is what the API server would make of a generateName before it validates.
 	finalName string
 	namespace *namespace
+	// ofWorkload marks a pod that was made from a template.
+	ofWorkload bool
 
 	answers []Answer
 	volumes volumeguard.Facts
