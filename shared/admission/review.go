@@ -158,7 +158,7 @@ func (rv *review) encode(function string, d Decision) ([]byte, error) {
 		r.Status = &status{Code: d.code, Message: d.message}
 	case patched:
 		var err error
-		if r.Patch, err = marshal(d.patch, 128*len(d.patch), json.Deterministic(true)); err != nil {
+		if r.Patch, err = marshal(d.patch, 128*len(d.patch), json.Deterministic(true), jsontext.AllowDuplicateNames(true)); err != nil {
 			return nil, fmt.Errorf("encode the patch: %w", err)
 		}
 		r.PatchType = "JSONPatch"

@@ -33,6 +33,10 @@ func Deploy(fn admission.Function, load func() (admission.Env, error)) {
 	}
 }
 
+// heapFloor is never touched, so it takes no memory, but the collector counts it and
+// so runs less often. With a function's tiny heap it would otherwise take a seventh of the CPU.
+var heapFloor []byte
+
 // Register gives the framework a function under its own name, which
 // FUNCTION_TARGET must hold. Decisions are logged to standard output.
 //
@@ -43,6 +47,9 @@ func Register(fn admission.Function, opts admission.Options) error {
 	server, err := admission.NewServer(fn, opts)
 	if err != nil {
 		return err
+	}
+	if heapFloor == nil {
+		heapFloor = make([]byte, 12<<20)
 	}
 	switch {
 	case opts.Delivery == admission.PubSub:
