@@ -176,9 +176,20 @@ func TestSettledNamespaceIsNeverChanged(t *testing.T) {
 	}
 }
 
+func TestAThrottleAtAnyStepIsWaitedOut(t *testing.T) {
+	for _, call := range []string{"GET /api/v1/namespaces/team-a", postNS, postNetwork, postQuota, putNS} {
+		r := newRig(t, asWebhook, "")
+		r.once(call, func() *kube.StatusError { return &kube.StatusError{Code: http.StatusTooManyRequests} })
+		must(t, r.review(firstUse()))
+		if r.wantStored(wholeNamespace()...); !r.finished("team-a") {
+			t.Errorf("after a throttle of %s the namespace is not finished", call)
+		}
+	}
+}
+
 func TestFailureAtAnyStepIsReportedAndMendedByTheNextTrigger(t *testing.T) {
 	for _, call := range []string{"GET /api/v1/namespaces/team-a", postNS, postNetwork, postQuota, putNS} {
-		for _, code := range []int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError} {
+		for _, code := range []int{http.StatusForbidden, http.StatusInternalServerError} {
 			r := newRig(t, asWebhook, "")
 			r.once(call, func() *kube.StatusError { return &kube.StatusError{Code: code, Message: "not now"} })
 			wantError(t, r.review(firstUse()), "not now")

@@ -87,7 +87,7 @@ func TestATokenIsGivenIfAndOnlyIfTheUserMayRead(t *testing.T) {
 			case strings.Contains(path, "datasources"):
 				return http.StatusOK, resolvedDataSource
 			case call == failing:
-				return http.StatusTooManyRequests, ""
+				return http.StatusServiceUnavailable, ""
 			case call == "namespace" && !says[call]:
 				return http.StatusNotFound, ""
 			}

@@ -27,7 +27,7 @@ type source interface {
 type live struct{ client *kube.Client }
 
 func (l live) get(ctx context.Context, path string, into any) (bool, error) {
-	err := patiently(ctx, func() error { return l.client.Get(ctx, path, into) })
+	err := l.client.Get(ctx, path, into)
 	if kube.IsStatus(err, http.StatusNotFound) {
 		return false, nil
 	}
@@ -39,11 +39,9 @@ func (l live) namespace(ctx context.Context, name string) (*namespace, error) {
 	lists := make([][]*workload, len(kinds))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, k := range kinds {
-		group.Go(func() error {
-			return patiently(ctx, func() (err error) {
-				lists[i], err = l.list(ctx, k, name)
-				return err
-			})
+		group.Go(func() (err error) {
+			lists[i], err = l.list(ctx, k, name)
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {

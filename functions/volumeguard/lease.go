@@ -135,12 +135,11 @@ func (l *lease) write(ctx context.Context, client *kube.Client) error {
 		maps.Copy(meta.Annotations, l.stored.Metadata.Annotations)
 	}
 	meta.Annotations[leaseAnnotation] = string(text)
-	err = patiently(ctx, func() error {
-		if l.stored == nil {
-			return client.Create(ctx, kube.Path(leaseAPI, "leases", leaseNamespace, ""), &object, nil)
-		}
-		return client.Update(ctx, kube.Path(leaseAPI, "leases", leaseNamespace, l.name), &object, nil)
-	})
+	if l.stored == nil {
+		err = client.Create(ctx, kube.Path(leaseAPI, "leases", leaseNamespace, ""), &object, nil)
+	} else {
+		err = client.Update(ctx, kube.Path(leaseAPI, "leases", leaseNamespace, l.name), &object, nil)
+	}
 	if kube.IsStatus(err, http.StatusConflict) || (l.stored != nil && kube.IsStatus(err, http.StatusNotFound)) {
 		return errContended
 	}

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -77,7 +79,25 @@ func List[T any](ctx context.Context, c *Client, path string, visit func(*T) err
 	}
 }
 
+// call repeats a request that the API server turned away with 429, and so did not run.
+// A burst of admissions overflows the one queue that a function's calls share.
 func (c *Client) call(ctx context.Context, method, path string, object, into any) error {
+	// The pauses are random, up to 10 ms at first and 320 ms at most, and add up to about 3 s.
+	const firstPause, doublings, retries = 10 * time.Millisecond, 5, 22
+	for attempt := 0; ; attempt++ {
+		err := c.attempt(ctx, method, path, object, into)
+		if !IsStatus(err, http.StatusTooManyRequests) || attempt == retries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(err, ctx.Err())
+		case <-time.After(rand.N(firstPause << min(attempt, doublings))):
+		}
+	}
+}
+
+func (c *Client) attempt(ctx context.Context, method, path string, object, into any) error {
 	var body io.Reader
 	if object != nil {
 		raw, err := json.Marshal(object)

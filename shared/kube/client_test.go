@@ -89,8 +89,21 @@ func TestList(t *testing.T) {
 	}
 }
 
+func TestAThrottledWriteIsRepeatedWhole(t *testing.T) {
+	var bodies []string
+	client := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bodies = append(bodies, string(body)); len(bodies) < 3 {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+	if err := client.Create(t.Context(), "/api/v1/namespaces", "x", nil); err != nil || !slices.Equal(bodies, []string{`"x"`, `"x"`, `"x"`}) {
+		t.Errorf("got %v after %q", err, bodies)
+	}
+}
+
 func TestARefusalKeepsItsCodeAndIsNotRepeated(t *testing.T) {
-	for _, code := range []int{http.StatusFound, http.StatusForbidden, http.StatusTooManyRequests, http.StatusBadGateway} {
+	for _, code := range []int{http.StatusFound, http.StatusForbidden, http.StatusBadGateway} {
 		calls := 0
 		client := serve(t, "", func(w http.ResponseWriter, _ *http.Request) {
 			calls++
