@@ -1,4 +1,4 @@
 .PHONY: bench
 bench: ## Compare CPU, latency, cold start, size and memory with the peers (Linux)
 	go test -count=1 -run='^$$' -bench=. -benchtime=1x -timeout=30m ./local/bench
-	go test -count=1 -run='^$$' -bench=. -benchmem ./functions/... ./local/internal/...
+	go test -count=1 -p=1 -run='^$$' -bench=. -benchtime=500ms -benchmem ./functions/... ./local/internal/cli
