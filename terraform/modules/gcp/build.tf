@@ -32,11 +32,28 @@ resource "google_service_account" "build" {
   depends_on = [terraform_data.configuration, google_project_service.api]
 }
 
-resource "google_project_iam_member" "build" {
-  for_each = toset(["roles/artifactregistry.writer", "roles/logging.logWriter"])
+# A repository of its own, so that the build cannot write over the project's other images.
+resource "google_artifact_registry_repository" "images" {
+  project       = var.project
+  location      = var.region
+  repository_id = var.name
+  format        = "DOCKER"
+  labels        = var.labels
 
+  depends_on = [terraform_data.configuration, google_project_service.api]
+}
+
+resource "google_artifact_registry_repository_iam_member" "build" {
+  project    = var.project
+  location   = var.region
+  repository = google_artifact_registry_repository.images.repository_id
+  role       = "roles/artifactregistry.writer"
+  member     = "serviceAccount:${google_service_account.build.email}"
+}
+
+resource "google_project_iam_member" "build" {
   project = var.project
-  role    = each.key
+  role    = "roles/logging.logWriter"
   member  = "serviceAccount:${google_service_account.build.email}"
 }
 
@@ -63,6 +80,7 @@ resource "time_sleep" "grants" {
 
   depends_on = [
     google_project_iam_member.build, google_project_iam_member.build_source, google_project_iam_member.cluster,
+    google_artifact_registry_repository_iam_member.build,
     google_secret_manager_secret_iam_member.key, google_secret_manager_secret_iam_member.kubeconfig,
   ]
 }

@@ -76,6 +76,8 @@ resource "google_cloudfunctions2_function" "function" {
     entry_point     = each.key
     service_account = google_service_account.build.name
 
+    docker_repository = "projects/${var.project}/locations/${var.region}/repositories/${google_artifact_registry_repository.images.repository_id}"
+
     source {
       storage_source {
         bucket = google_storage_bucket.source.name

@@ -140,7 +140,9 @@ run "gke" {
     condition = alltrue([
       [for grant in google_secret_manager_secret_iam_member.key : [grant.member, grant.role, grant.secret_id]] == [["serviceAccount:clonetoken@example.com", "roles/secretmanager.secretAccessor", "projects/acme-prod/secrets/prod-signing-key"]],
       { for grant in google_project_iam_member.cluster : grant.role => grant.member... } == { "roles/container.clusterViewer" = ["serviceAccount:autonamespace@example.com", "serviceAccount:clonetoken@example.com"] },
-      { for grant in google_project_iam_member.build : grant.member => grant.role... } == { "serviceAccount:build@example.com" = ["roles/artifactregistry.writer", "roles/logging.logWriter"] },
+      [google_project_iam_member.build.member, google_project_iam_member.build.role] == ["serviceAccount:build@example.com", "roles/logging.logWriter"],
+      [google_artifact_registry_repository_iam_member.build.member, google_artifact_registry_repository_iam_member.build.role] == ["serviceAccount:build@example.com", "roles/artifactregistry.writer"],
+      alltrue([for f in google_cloudfunctions2_function.function : endswith(f.build_config[0].docker_repository, "/repositories/${google_artifact_registry_repository_iam_member.build.repository}")]),
       strcontains(google_project_iam_member.build_source.condition[0].expression, "buckets/gcf-v2-sources-"),
       length(google_secret_manager_secret_iam_member.kubeconfig) == 0,
     ])
