@@ -60,6 +60,9 @@ func TestUpManifestsAndTerraformRegisterTheSame(t *testing.T) {
 			w.vars = map[string]any{"kubeconfig": env.Kubeconfig, "deployment": deployment, "secrets": secrets, "revision": 1}
 			w.terraform(t, "apply", "-auto-approve")
 			same("Terraform")
+			if records := kubectl(t, env.Cluster, "", "get", "secrets", "--namespace=kube-system", "-o", "name"); len(records) > 0 {
+				t.Errorf("with another release_namespace, kube-system still got %s", records)
+			}
 
 			unregister()
 			manifests(t, env.Cluster, w.run(t, "terraform", "output", "-json"), "--show-secrets")

@@ -10,8 +10,6 @@ module "declarations" {
 
 locals {
   chart = "${path.module}/chart"
-  # Where Helm keeps its records: it always exists, and no webhook of ours is called for it.
-  records = "kube-system"
 }
 
 resource "terraform_data" "configuration" {
@@ -29,7 +27,7 @@ resource "helm_release" "rights" {
 
   name           = "admitfn-${each.key}-rights"
   chart          = local.chart
-  namespace      = local.records
+  namespace      = var.release_namespace
   max_history    = 2
   take_ownership = true
   wait           = false
@@ -44,7 +42,7 @@ resource "helm_release" "webhooks" {
 
   name        = "admitfn-${each.key}"
   chart       = local.chart
-  namespace   = local.records
+  namespace   = var.release_namespace
   max_history = 2
   # Takes over what admitfn manifests registered.
   take_ownership = true

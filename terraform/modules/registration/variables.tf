@@ -26,3 +26,15 @@ variable "revision" {
   default     = 1
   nullable    = false
 }
+
+variable "release_namespace" {
+  description = "An existing namespace for Helm's records, which are Secrets that hold the route secrets. Name one that only administrators can read where kube-system is closed to you, as on GKE Autopilot."
+  type        = string
+  default     = "kube-system"
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$", var.release_namespace))
+    error_message = "release_namespace must be the name of a namespace."
+  }
+}

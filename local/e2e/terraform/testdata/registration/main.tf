@@ -17,6 +17,8 @@ module "registration" {
   deployment = var.deployment
   secrets    = var.secrets
   revision   = var.revision
+
+  release_namespace = "default"
 }
 
 output "deployment" { value = var.deployment }
