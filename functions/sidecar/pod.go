@@ -102,6 +102,17 @@ func (p *podView) containers() iter.Seq[*container] {
 	}
 }
 
+// hollow reports whether the pod has no container, or one with no name. The API server
+// refuses those after us: there may be nothing to edit, and a sidecar must not make one valid.
+func (p *podView) hollow() bool {
+	for c := range p.containers() {
+		if c.Name == "" {
+			return true
+		}
+	}
+	return len(p.Spec.Containers) == 0
+}
+
 // completes reports whether the pod is meant to end, as that of every Job is.
 func (p *podView) completes() bool {
 	return p.Spec.RestartPolicy == "Never" || p.Spec.RestartPolicy == "OnFailure"

@@ -111,6 +111,12 @@ func TestInjectionOnlyAddsAndIsComplete(t *testing.T) {
 		if second := send(t, s, creation(), got.Object, nil); second.Patch != nil {
 			rt.Fatalf("a second pass gave %s", second.Patch)
 		}
+		if admissiontest.Field(t, sent, "/spec/containers/0") == nil {
+			if got.Patch != nil {
+				rt.Fatalf("a pod with no container got %s", got.Patch)
+			}
+			return
+		}
 		var pod corev1.Pod
 		if err := json.Unmarshal(got.Object, &pod); err != nil {
 			rt.Fatal(err)

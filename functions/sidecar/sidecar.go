@@ -78,6 +78,8 @@ func (in *injector) admit(_ context.Context, _ *admission.Request, pod, _ *podVi
 	switch {
 	case len(names) == 0 && optInKey(pod) == "":
 		return admission.Allow("not-asked"), nil
+	case pod.hollow():
+		return admission.Allow("invalid-pod"), nil
 	case in.idle():
 		return admission.Allow("not-configured").Warn(nothingToDo), nil
 	}

@@ -64,6 +64,16 @@ func TestOptInIsReadAsOsirisReadsIt(t *testing.T) {
 	}
 }
 
+func TestAPodWithNoRealContainerIsLeftToTheAPIServer(t *testing.T) {
+	s := newServer(t, `{templates: {logs: {containers: [{name: logs, image: i}], env: [{name: A, value: a}]}}}`)
+	for _, spec := range []string{"", ", spec: null", ", spec: {containers: []}", ", spec: {containers: [null]}", ", spec: {initContainers: [null], " + app + "}"} {
+		pod := admissiontest.JSON(t, "{metadata: {annotations: {admitfn/sidecars: logs}}"+spec+"}")
+		if got := send(t, s, creation(), pod, nil); !got.Allowed || got.Patch != nil {
+			t.Errorf("%s: got %+v, want it allowed untouched", pod, got)
+		}
+	}
+}
+
 func TestOnlyTheCreationOfAPodIsTouched(t *testing.T) {
 	s, pod := newServer(t, withOsiris), newPod(t, optIn, app)
 	held := bytes.Replace(pod, []byte(`"metadata":{`), []byte(`"metadata":{"finalizers":["example.com/hold"],`), 1)
@@ -133,7 +143,6 @@ func TestSkipsNameTheirReason(t *testing.T) {
 		{"the old label of Windows nodes", withOsiris, optIn, app + ", nodeSelector: {beta.kubernetes.io/os: windows}", "windows", "Windows"},
 		{"too many containers for a long variable", `{templates: {t: {env: [{name: A, value: ` + strings.Repeat("a", 32<<10) + `}]}}}`,
 			"admitfn/sidecars: t", "containers: [" + repeat(100, "{name: c%d}") + "]", "too-large", "too large"},
-		{"no containers", withOsiris, optIn, "", "no-ports", "no ports"},
 		{"a privileged template on the host network", `{templates: {t: {containers: [{name: c, image: i, securityContext: {privileged: true}}]}}}`,
 			"admitfn/sidecars: t", app + ", hostNetwork: true", "host-network", "hostNetwork"},
 	} {
