@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/admitfn/admitfn/shared/admission"
 )
 
@@ -119,14 +117,12 @@ func (e *editor) add(env admission.Path, c *container, entry envVar) {
 		e.warn("container %q: the injected %s overrides any value from envFrom; "+
 			"to keep that, name the container in the annotation %s", c.Name, entry.Name, skipAnnotation)
 	}
-	// Neither our names nor our values, which are digits, need escaping.
-	encoded := jsontext.Value(`{"name":"` + entry.Name + `","value":"` + entry.Value + `"}`)
 	at := slices.IndexFunc(c.Env, func(other envVar) bool { return other.uses(entry.Name) })
 	if at < 0 {
 		at = len(c.Env)
-		e.patch.Append(env, len(c.Env), encoded)
+		e.patch.Append(env, len(c.Env), entry)
 	} else {
-		e.patch.Insert(env, len(c.Env), at, encoded)
+		e.patch.Insert(env, len(c.Env), at, entry)
 	}
 	c.Env = slices.Insert(c.Env, at, entry)
 }

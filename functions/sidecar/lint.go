@@ -23,7 +23,7 @@ type workload struct {
 // lint warns when a workload is written, because that is the only request whose answer its author sees. It never refuses.
 func (in *injector) lint(_ context.Context, req *admission.Request, w, _ *workload) (admission.Decision, error) {
 	// A controller copies annotations from its own object, whose author has been told.
-	if slices.ContainsFunc(w.Meta().OwnerReferences, func(o admission.Owner) bool { return o.Controller }) {
+	if w.Meta().Controller() != (admission.Owner{}) {
 		return admission.Allow("made-by-a-controller"), nil
 	}
 	if isMirror(w.Meta()) {

@@ -168,7 +168,7 @@ func (r *review) admitClaim(ctx context.Context, user string, o *submitted) (adm
 // The match conditions keep such claims from the function, but not from a survey.
 func madeByController(user string, meta *admission.Meta) bool {
 	ownAccount := strings.HasPrefix(user, "system:serviceaccount:kube-system:") && strings.HasSuffix(user, "-controller")
-	owned := slices.ContainsFunc(meta.OwnerReferences, func(owner admission.Owner) bool { return owner.Controller })
+	owned := meta.Controller() != admission.Owner{}
 	return owned || ownAccount || user == "system:kube-controller-manager"
 }
 

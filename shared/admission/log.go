@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +56,9 @@ func (s *Server) logDecision(ctx context.Context, c call, route *config.Route, r
 		slog.String("name", shorten(name)),
 	)
 	attrs = appendIfSet(attrs, "generateName", object.GenerateName)
-	attrs = appendIfSet(attrs, "owner", object.controller())
+	if owner := object.Controller(); owner.Controller {
+		attrs = appendIfSet(attrs, "owner", owner.Kind+"/"+owner.Name)
+	}
 	attrs = append(attrs,
 		slog.String("user", shorten(req.User.Username)),
 		slog.Bool("dryRun", req.DryRun),
@@ -100,27 +101,15 @@ func appendIfSet(attrs []slog.Attr, key, value string) []slog.Attr {
 	return append(attrs, slog.String(key, shorten(value)))
 }
 
-// controller returns the controlling owner as "Kind/name", or "".
-func (m *Meta) controller() string {
-	for _, owner := range m.OwnerReferences {
-		if owner.Controller {
-			return owner.Kind + "/" + owner.Name
-		}
-	}
-	return ""
-}
-
 // givenName returns the name that the decision's patch gives the object, or "".
-func (d Decision) givenName() string {
-	for _, edit := range slices.Backward(d.patch) {
+func (d Decision) givenName() (name string) {
+	for _, edit := range d.patch {
 		if edit.Path == "/metadata/name" {
-			var name string
-			raw, _ := json.Marshal(edit.Value) // a value that is not a string leaves the name empty
+			raw, _ := json.Marshal(edit.Value) // a value that is no string is no name
 			_ = json.Unmarshal(raw, &name)
-			return name
 		}
 	}
-	return ""
+	return name
 }
 
 // traceID returns the ID in a W3C traceparent header, or "". A tenant can choose the

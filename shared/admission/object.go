@@ -46,6 +46,16 @@ func (o *Object) Meta() *Meta {
 	return o.Metadata
 }
 
+// Controller returns the owner that controls the object, or the zero Owner.
+func (m *Meta) Controller() Owner {
+	for _, owner := range m.OwnerReferences {
+		if owner.Controller {
+			return owner
+		}
+	}
+	return Owner{}
+}
+
 // unread skips a JSON value.
 type unread struct{}
 

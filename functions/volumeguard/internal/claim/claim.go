@@ -75,10 +75,8 @@ func (c *Claim) setModes(modes []string) {
 
 // OwnerPod returns the pod for whose ephemeral volume the claim was made, or "".
 func (c *Claim) OwnerPod() string {
-	for _, owner := range cmp.Or(c.PVC, &PersistentVolumeClaim{}).Meta().OwnerReferences {
-		if owner.Controller && owner.Kind == "Pod" {
-			return owner.Name
-		}
+	if owner := cmp.Or(c.PVC, &PersistentVolumeClaim{}).Meta().Controller(); owner.Kind == "Pod" {
+		return owner.Name
 	}
 	return ""
 }

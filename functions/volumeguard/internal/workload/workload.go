@@ -127,15 +127,11 @@ func New(kind string, o *Object) *Workload {
 		Skip: meta.Annotations[SkipAnnotation] == "skip", Terminating: meta.DeletionTimestamp != "",
 	}
 	w.Replaces = strings.Fields(strings.ReplaceAll(meta.Annotations[ReplacesAnnotation], ",", " "))
-	for _, owner := range meta.OwnerReferences {
-		_, guarded := KindOf(owner.APIVersion, owner.Kind)
-		switch {
-		case !owner.Controller:
-		case !guarded:
-			w.OperatorOwned = true
-		case owner.Kind != CronJob || meta.Annotations[scheduledAnnotation] != "":
-			w.Parent = Ref{owner.Kind, owner.Name}
-		}
+	owner := meta.Controller()
+	if _, guarded := KindOf(owner.APIVersion, owner.Kind); !guarded {
+		w.OperatorOwned = owner.Controller
+	} else if owner.Kind != CronJob || meta.Annotations[scheduledAnnotation] != "" {
+		w.Parent = Ref{owner.Kind, owner.Name}
 	}
 	w.readPods(o)
 	w.readStrategy(o)
