@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -59,9 +60,9 @@ func fetchKeys(ctx context.Context, env admission.Env) (keyring, error) {
 	}
 	var keys keyring
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		private, err := jwt.ParseRSAPrivateKeyFromPEM(pem.EncodeToMemory(block))
-		if err != nil || private.N.BitLen() < minBits {
-			return nil, fmt.Errorf("signing key %d of the secret is not a sound, unencrypted RSA private key of at least %d bits", len(keys)+1, minBits)
+		private, err := parseKey(block)
+		if err != nil {
+			return nil, fmt.Errorf("signing key %d of the secret %w", len(keys)+1, err)
 		}
 		keys = append(keys, key{KeyID(&private.PublicKey), private})
 	}
@@ -75,4 +76,23 @@ func fetchKeys(ctx context.Context, env admission.Env) (keyring, error) {
 		return nil, errors.New("the signing key is not PEM; if it comes from a Kubernetes Secret, decode the base64 first")
 	}
 	return keys, nil
+}
+
+// parseKey's errors complete a sentence about the key.
+func parseKey(block *pem.Block) (*rsa.PrivateKey, error) {
+	private, err := jwt.ParseRSAPrivateKeyFromPEM(pem.EncodeToMemory(block))
+	otherForm := block.Type != "RSA PRIVATE KEY" && block.Type != "PRIVATE KEY"
+	switch {
+	case strings.HasPrefix(block.Type, "ENCRYPTED"), block.Headers["DEK-Info"] != "":
+		return nil, errors.New("is encrypted; store it with no passphrase")
+	case strings.HasSuffix(block.Type, "PUBLIC KEY"):
+		return nil, errors.New("is a public key; store the private one")
+	case otherForm, errors.Is(err, jwt.ErrNotRSAPrivateKey):
+		return nil, errors.New("is not an RSA key in PKCS#1 or PKCS#8 form")
+	case err != nil:
+		return nil, errors.New("is corrupt")
+	case private.N.BitLen() < minBits:
+		return nil, fmt.Errorf("has %d bits; want at least %d", private.N.BitLen(), minBits)
+	}
+	return private, nil
 }

@@ -50,12 +50,12 @@ func TestABadKeyIsAFailureThatNamesTheCauseAndShowsNoKey(t *testing.T) {
 		{strings.Replace(good, "MII", "M!I", 1) + good, "is corrupt"},
 		{good[1:] + good, "is corrupt"},
 		{strings.TrimSpace(good) + good, "is corrupt"},
-		{good + armour("RSA PRIVATE KEY", []byte("not a key")), "key 2 of the secret is not a sound"},
-		{armour("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(curve))), "RSA private key"},
-		{armour("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(curve))), "RSA private key"},
-		{armour("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(&testKeys()[0].PublicKey))), "RSA private key"},
-		{armour("ENCRYPTED PRIVATE KEY", []byte("x")), "unencrypted"},
-		{pkcs1(must(rsa.GenerateKey(rand.Reader, 1024))), "at least 2048 bits"},
+		{good + armour("RSA PRIVATE KEY", []byte("not a key")), "key 2 of the secret is corrupt"},
+		{armour("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(curve))), "is not an RSA key"},
+		{armour("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(curve))), "is not an RSA key"},
+		{armour("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(&testKeys()[0].PublicKey))), "is a public key"},
+		{armour("ENCRYPTED PRIVATE KEY", []byte("x")), "is encrypted"},
+		{pkcs1(must(rsa.GenerateKey(rand.Reader, 1024))), "has 1024 bits"},
 	} {
 		r := newRig(t, trustCaller)
 		r.holds(c.secret, nil)

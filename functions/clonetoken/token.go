@@ -94,10 +94,12 @@ func (k key) justSigned(token string, c clone, now time.Time, lifetime time.Dura
 // tried, since CDI's own tokens have no kid.
 func (r keyring) open(token string, now time.Time) (*claims, error) {
 	var got claims
-	parser := jwt.NewParser(
-		jwt.WithValidMethods([]string{jwt.SigningMethodPS256.Alg()}), jwt.WithIssuer(issuer), jwt.WithExpirationRequired(),
-		jwt.WithIssuedAt(), jwt.WithLeeway(leeway), jwt.WithTimeFunc(func() time.Time { return now }))
-	_, err := parser.ParseWithClaims(token, &got, func(*jwt.Token) (any, error) {
+	parser := jwt.NewParser(jwt.WithIssuer(issuer), jwt.WithExpirationRequired(), jwt.WithIssuedAt(),
+		jwt.WithLeeway(leeway), jwt.WithTimeFunc(func() time.Time { return now }))
+	_, err := parser.ParseWithClaims(token, &got, func(t *jwt.Token) (any, error) {
+		if t.Method != jwt.SigningMethodPS256 { // the library's own check would blame the key
+			return nil, jwt.ErrInvalidKeyType
+		}
 		var set jwt.VerificationKeySet
 		for _, k := range r {
 			set.Keys = append(set.Keys, &k.private.PublicKey)

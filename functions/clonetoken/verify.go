@@ -76,7 +76,7 @@ func (w *webhook) verifyToken(ctx context.Context, token string, c clone) (admis
 func verdict(got *claims, fault error, c clone, kid string) admission.Decision {
 	switch {
 	case errors.Is(fault, jwt.ErrTokenSignatureInvalid):
-		return admission.Deny("another-key", fmt.Sprintf("metadata.annotations[%s]: the clone token is signed by another key, or not with PS256. Retry; "+
+		return admission.Deny("another-key", fmt.Sprintf("metadata.annotations[%s]: the clone token is signed by another key. Retry; "+
 			"if that fails too and CDI's own webhook is in place, the two keys differ: CDI's and admitfn's (kid %s) must be the same",
 			shortToken, kid))
 	case errors.Is(fault, jwt.ErrTokenExpired):
@@ -84,7 +84,7 @@ func verdict(got *claims, fault error, c clone, kid string) admission.Decision {
 	case errors.Is(fault, jwt.ErrTokenNotValidYet), errors.Is(fault, jwt.ErrTokenUsedBeforeIssued):
 		return badToken("not-valid-yet", "is not valid yet")
 	case fault != nil || !got.isClone():
-		return badToken("invalid-token", "is not one of CDI's clone tokens")
+		return badToken("invalid-token", "is not one of CDI's PS256 clone tokens")
 	case !got.covers(c):
 		return badToken("another-clone", "is for another source or target")
 	}

@@ -48,7 +48,7 @@ func TestVerifyJudgesEachClaim(t *testing.T) {
 	}
 	good, other := strings.Split(sign(jwt.SigningMethodPS256, nil), "."), strings.Split(sign(jwt.SigningMethodPS256, jwt.MapClaims{"name": "other"}), ".")
 	for token, want := range map[string]string{
-		sign(jwt.SigningMethodRS256, nil):        "another-key",
+		sign(jwt.SigningMethodRS256, nil):        "invalid-token",
 		good[0] + "." + good[1]:                  "invalid-token",
 		"junk":                                   "invalid-token",
 		good[0] + "." + good[1] + ".":            "another-key",

@@ -80,7 +80,7 @@ func TestTheLambdaBinaryWithMoto(t *testing.T) {
 	put(good[:len(good)/2])
 	fails("30s", http.StatusInternalServerError, "the signing key is corrupt")
 	put(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
-	fails("30s", http.StatusInternalServerError, "is not a sound, unencrypted RSA private key")
+	fails("30s", http.StatusInternalServerError, "is not an RSA key")
 	put(good)
 
 	for _, c := range []struct {

@@ -74,9 +74,9 @@ func TestVerifyRefusesAllButAValidToken(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ token, want string }{
 		"an empty token":            {"", "is missing"},
-		"alg none":                  {base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + strings.Split(valid, ".")[1] + ".", "or not with PS256"},
-		"HS256 with the public PEM": {hs256(public), "or not with PS256"},
-		"HS256 with the public DER": {hs256(readPEM(t, "clonetoken.pub")), "or not with PS256"},
+		"alg none":                  {base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + strings.Split(valid, ".")[1] + ".", "is not one of CDI's PS256"},
+		"HS256 with the public PEM": {hs256(public), "is not one of CDI's PS256"},
+		"HS256 with the public DER": {hs256(readPEM(t, "clonetoken.pub")), "is not one of CDI's PS256"},
 		"another key":               {cdiToken(t, ps256(newKey(t)), "operation", now, right), "signed by another key"},
 		"expired":                   {cdiToken(t, ours, "operation", now.Add(-315*time.Second), right), "has expired"},
 		"another source":            {cdiToken(t, ours, "operation", now, clone{claims, "images/other", right.to}), "another source or target"},
