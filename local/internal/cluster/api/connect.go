@@ -18,8 +18,9 @@ import (
 const timeout = 70 * time.Second
 
 // Connect reaches the current context of a kubeconfig as kubectl does, and returns its namespace too. With no
-// path it takes $KUBECONFIG, then ~/.kube/config. Unless mayWrite, the client sends only reads, access reviews and dry runs.
-func Connect(path string, mayWrite bool) (_ Client, namespace string, _ error) {
+// path it takes $KUBECONFIG, then ~/.kube/config. The client sends only reads, access reviews and dry runs.
+// With mayPause it also patches webhook configurations and admission policies.
+func Connect(path string, mayPause bool) (_ Client, namespace string, _ error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = path, nil // migration would write to the home folder
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
@@ -37,18 +38,19 @@ func Connect(path string, mayWrite bool) (_ Client, namespace string, _ error) {
 		return Client{}, "", fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	client := &http.Client{Transport: next, Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return Client{connection{server, client, mayWrite}}, namespace, nil
+	return Client{connection{server, client, mayPause}}, namespace, nil
 }
 
 type connection struct {
 	server   *url.URL
 	client   *http.Client
-	mayWrite bool
+	mayPause bool
 }
 
 func (c connection) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !c.mayWrite && !onlyReads(req) {
-		return nil, errors.New("this command never writes to a cluster")
+	pauses := c.mayPause && req.Method == http.MethodPatch && strings.HasPrefix(req.URL.Path, "/apis/admissionregistration.k8s.io/")
+	if !pauses && !onlyReads(req) {
+		return nil, errors.New("this command never sends such a write")
 	}
 	out := req.Clone(req.Context())
 	out.URL.Scheme, out.URL.Host = c.server.Scheme, c.server.Host

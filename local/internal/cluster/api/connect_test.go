@@ -49,15 +49,15 @@ echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","s
 		"PATCH /api/v1/namespaces/a?dryRun=All":                                     "",
 		"DELETE /api/v1/namespaces/a":                                               "",
 		"DELETE /api/v1/namespaces/a?dryRun=All {}":                                 "",
-		"PATCH " + hooks:                                                            "",
+		"PATCH " + hooks:                                                            "editor",
 		"DELETE " + hooks:                                                           "",
-		"PATCH /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/a": "",
+		"PATCH /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/a": "editor",
 	} {
 		words := append(strings.Fields(call), "")
 		for name, transport := range transports {
 			req, _ := http.NewRequestWithContext(t.Context(), words[0], words[1], strings.NewReader(words[2]))
 			resp, err := transport.RoundTrip(req)
-			sent := senders == name || name == "editor"
+			sent := senders == name || senders == "reader"
 			if err != nil {
 				if sent || !strings.HasPrefix(err.Error(), "this command ") {
 					t.Errorf("%s, %s: %v", name, call, err)
