@@ -214,3 +214,13 @@ func TestManyHoldersHideNoDenialAndFillNoScreen(t *testing.T) {
 	f.store(work(statefulSet, "zebra"))
 	f.expect(subject, deny, "held by StatefulSet/zebra and")
 }
+
+func TestAFullMessageOfWarningsHidesNoDenial(t *testing.T) {
+	f, replaced := newFake(t, disk), ""
+	for i := range 6 {
+		f.store(app(fmt.Sprint("old-", i), pinned(fmt.Sprint("n", i))))
+		replaced += fmt.Sprint(" Deployment/old-", i)
+	}
+	f.store(app("last", pinned("n9")))
+	f.expect(create(app("new", replaces(strings.TrimSpace(replaced)))), deny, "held by Deployment/last")
+}

@@ -151,8 +151,9 @@ func (r *review) listAndJudge(ctx context.Context) error {
 	}
 	var names []string
 	for name := range r.Subject.ClaimTemplates {
-		if r.Namespace.Rivals(name, r.Subject, 1) != nil {
+		for range r.Namespace.Rivals(name, r.Subject, 1) {
 			names = append(names, name)
+			break
 		}
 	}
 	for _, c := range r.claims {

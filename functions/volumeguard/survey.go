@@ -23,8 +23,7 @@ type Facts struct {
 	Holders map[string][]string
 }
 
-// Survey returns [Function] for one server that judges many objects. Its cost is in proportion to their
-// number, unless many on one claim are each placed differently. It lists a namespace
+// Survey returns [Function] for one server that judges many objects. It lists a namespace
 // only once, and neither reads nor writes reservations. observe, if not nil, is called before a review
 // returns, on the same goroutine. Unlike [Function] it lists every pod and ReplicaSet, so it also
 // finds holders that carry a controller's label and have no listed owner.

@@ -92,12 +92,20 @@ spec:
 func BenchmarkReview(b *testing.B) {
 	deployment, _, _ := strings.Cut(application[1:], "\n---")
 	unclaimed := "-" + strings.NewReplacer("          volumeMounts", "#", "      volumes", "#").Replace(deployment) + "\n"
+	// On storage that is not known to attach, each of these is admitted with a warning, and is a rival of all later ones.
+	loose := strings.Replace(sharedClaim, "Name: disk", `Name: ""`, 1)
+	pinned := strings.Replace(helper, "      affinity:", "      nodeSelector: {kubernetes.io/hostname: node-N}\n      affinity:", 1)
+	following := strings.Replace(helper, "{app: server}", "{app: leader-N}", 1)
+	apart := strings.NewReplacer("podAffinity", "podAntiAffinity", "{app: server}", "{app: helper-N}").Replace(helper)
 	shapes := []struct {
 		name, first, unit, claim string
 		objects, status          int
 	}{
 		{"helpers-on-one-claim", sharedClaim, helper, "", 1, 0},
 		{"updates-on-one-claim", sharedClaim, helper, "", 1, 0},
+		{"each-pinned-on-one-claim", loose, pinned, "", 1, 0},
+		{"each-following-on-one-claim", loose, following, "", 1, 0},
+		{"each-apart-on-one-claim", loose, apart, "", 1, 0},
 		{"deployments-with-a-variable", "", strings.Replace(unclaimed, "annotations:", "#", 1), "", 1, 0},
 		{"deployments-with-a-sidecar", "", unclaimed, "", 1, 0},
 		{"mixed", "", application, "data-N", 5, 1},

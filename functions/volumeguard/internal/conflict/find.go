@@ -3,6 +3,7 @@
 package conflict
 
 import (
+	"iter"
 	"math"
 	"reflect"
 	"slices"
@@ -78,16 +79,28 @@ func (c Change) Find(on *claim.Claim, reserved []workload.Holder) []Finding {
 	if own == nil {
 		own = j.besideOwnPods()
 	}
-	var rivals []Finding
-	for _, rival := range append(c.Namespace.Rivals(on.Name, c.Subject, j.rivalsPerClass()), reserved...) {
-		for _, f := range j.finding(&rival) {
-			rivals = merge(rivals, f)
-		}
-	}
+	rivals := j.besideRivals(reserved)
 	if rivals == nil && !Denies(own) {
 		rivals = j.besideRivalPods()
 	}
 	return append(own, rivals...)
+}
+
+// besideRivals stops once it has a full message and no further rival could change the verdict.
+func (j *judge) besideRivals(reserved []workload.Holder) (findings []Finding) {
+	mayDeny := (j.Strict || j.claim.Class.Enforced()) && !j.sameDemand()
+	settles := func(f Finding) bool { return len(f.Rivals) > namedRivals && (f.Denied || !mayDeny) }
+	for _, rivals := range []iter.Seq[workload.Holder]{j.Namespace.Rivals(j.claim.Name, j.Subject, j.rivalsPerClass()), slices.Values(reserved)} {
+		for rival := range rivals {
+			for _, f := range j.finding(&rival) {
+				findings = merge(findings, f)
+			}
+			if slices.ContainsFunc(findings, settles) {
+				return findings
+			}
+		}
+	}
+	return findings
 }
 
 // FindWaiting is [Change.Find] for a stored workload that waits for a new claim. All its users then start

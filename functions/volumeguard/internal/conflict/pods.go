@@ -148,7 +148,7 @@ func (c Change) PodSelectors(on *claim.Claim) (selectors []*placement.Selector) 
 		owners = append(owners, c.Subject)
 	}
 	placed := slices.ContainsFunc(c.Subject.Pods, placement.Group.Placed)
-	for _, rival := range c.Namespace.Rivals(on.Name, c.Subject, namedRivals) {
+	for rival := range c.Namespace.Rivals(on.Name, c.Subject, namedRivals) {
 		g := rival.Group
 		placed = placed || g.Placed()
 		if g.Host == "" || rival.Root.Outdated {

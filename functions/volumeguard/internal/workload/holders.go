@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -19,31 +20,33 @@ type Holder struct {
 	ReservedFor time.Duration
 }
 
-// Holders returns the stored holders of a claim, the most lasting first.
-func (n *Namespace) Holders(claim string) []Holder { return n.Rivals(claim, nil, math.MaxInt) }
+// Holders returns the stored holders of a claim, the most lasting workloads first.
+func (n *Namespace) Holders(claim string) []Holder {
+	return slices.Collect(n.Rivals(claim, nil, math.MaxInt))
+}
 
 // Rivals is like [Namespace.Holders], without the subject's own pods, and with no more than perClass workloads that are alike.
-func (n *Namespace) Rivals(claim string, subject *Workload, perClass int) (rivals []Holder) {
-	n.sample(link{mounts, claim}, perClass, func(w, root *Workload) bool {
-		duration := w.Duration
+func (n *Namespace) Rivals(claim string, subject *Workload, perClass int) iter.Seq[Holder] {
+	isRival := func(w, root *Workload) bool {
 		describedByRoot := root != w && root.Mounts[claim] != nil
-		if describedByRoot || subject != nil && subject.SamePods(root) {
-			return false
+		isOwn := subject != nil && subject.SamePods(root)
+		return !describedByRoot && !isOwn
+	}
+	return func(yield func(Holder) bool) {
+		for w, root := range n.sample(link{mounts, claim}, perClass, isRival) {
+			duration := w.Duration
+			ephemeral := w.ClaimTemplates[claim] != nil
+			kept := root.KeepsPods && root.Duration == Lasting && root.Pods != nil
+			if root != w && !ephemeral && !kept {
+				duration = Finite // its root no longer asks for the claim, so it is on its way out
+			}
+			for i := range w.Mounts[claim] {
+				if !yield(Holder{Root: root, Group: &w.Mounts[claim][i], Duration: duration}) {
+					return
+				}
+			}
 		}
-		ephemeral := w.ClaimTemplates[claim] != nil
-		kept := root.KeepsPods && root.Duration == Lasting && root.Pods != nil
-		if root != w && !ephemeral && !kept {
-			duration = Finite // its root no longer asks for the claim, so it is on its way out
-		}
-		pods := w.Mounts[claim]
-		for i := range pods {
-			rivals = append(rivals, Holder{Root: root, Group: &pods[i], Duration: duration})
-		}
-		return true
-	})
-	order := []Duration{Lasting, Recurring, Finite}
-	slices.SortStableFunc(rivals, func(a, b Holder) int { return slices.Index(order, a.Duration) - slices.Index(order, b.Duration) })
-	return rivals
+	}
 }
 
 // TemplateOf returns the template from which a controller makes this claim, or nil.
@@ -57,17 +60,13 @@ func (n *Namespace) TemplateOf(name string) *claim.PersistentVolumeClaim {
 // Comparison sets a workload among the namespace's pods and the reserved ones, without those whose place it takes.
 func (n *Namespace) Comparison(subject *Workload, reserved []Holder) placement.Comparison {
 	c := placement.NewComparison(func(s *placement.Selector) (selected []*placement.Group) {
+		isSelected := func(w, root *Workload) bool { return !subject.takesPlaceOf(root, s) && w.Pods.selectedBy(s) != nil }
 		// Two workloads of a class are enough to show whether its pods share a node.
-		n.sample(n.rarest(labelsPods, s), 2, func(w, root *Workload) bool {
-			if subject.takesPlaceOf(root, s) {
-				return false
-			}
-			pods := w.Pods.selectedBy(s)
-			for _, g := range pods {
+		for w, root := range n.sample(n.rarest(labelsPods, s), 2, isSelected) {
+			for _, g := range w.Pods.selectedBy(s) {
 				selected = append(selected, root.standIn(w, g))
 			}
-			return pods != nil
-		})
+		}
 		for _, h := range reserved {
 			if !subject.takesPlaceOf(h.Root, s) {
 				selected = append(selected, h.Group.SelectedBy(s)...)

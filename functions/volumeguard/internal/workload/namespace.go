@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -125,19 +126,27 @@ func (n *Namespace) rarest(r relation, s *placement.Selector) link {
 	return best
 }
 
-// sample visits the workloads under a link, but leaves a class once visit has taken enough of its top-level ones.
-func (n *Namespace) sample(l link, enough int, visit func(w, root *Workload) (taken bool)) {
-	class, taken := "", 0
-	for rest := n.linked[l]; len(rest) > 0; rest = rest[1:] {
-		w, root := rest[0], n.root(rest[0])
-		if w.class != class {
-			class, taken = w.class, 0
-		}
-		if visit(w, root) && root == w {
-			taken++
-		}
-		if taken == enough {
-			rest = rest[sort.Search(len(rest), func(i int) bool { return rest[i].class != class })-1:]
+// sample yields the wanted workloads under a link, each with its root. It leaves a class after enough of its top-level ones.
+func (n *Namespace) sample(l link, enough int, wanted func(w, root *Workload) bool) iter.Seq2[*Workload, *Workload] {
+	return func(yield func(w, root *Workload) bool) {
+		class, taken := "", 0
+		for rest := n.linked[l]; len(rest) > 0; rest = rest[1:] {
+			w, root := rest[0], n.root(rest[0])
+			if !wanted(w, root) {
+				continue
+			}
+			if !yield(w, root) {
+				return
+			}
+			if w.class != class {
+				class, taken = w.class, 0
+			}
+			if root == w {
+				taken++
+			}
+			if taken == enough {
+				rest = rest[sort.Search(len(rest), func(i int) bool { return rest[i].class != class })-1:]
+			}
 		}
 	}
 }

@@ -68,7 +68,8 @@ type Workload struct {
 	// Repeated is a claim that one pod names in several volumes, if there is one.
 	Repeated string
 
-	// class is equal for workloads that are placed alike and last alike. As rivals they get one verdict, unless their labels single them out.
+	// class is equal for workloads that are placed alike and last alike, and sorts the most lasting first.
+	// As rivals they get one verdict, unless their labels single them out.
 	class string
 }
 
@@ -147,7 +148,7 @@ func (w *Workload) classify() {
 		}
 	}
 	slices.Sort(reads)
-	w.class = fmt.Sprintln(w.Kind, w.Duration, w.Replaces, reads)
+	w.class = fmt.Sprintln(slices.Index([]Duration{Lasting, Recurring, Finite}, w.Duration), w.Kind, w.Replaces, reads)
 	for _, g := range w.Pods {
 		w.class += fmt.Sprintln(g.Pods > 1, g.Host, g.HasNodeName, g.Affinity, g.AntiAffinity)
 	}
