@@ -3,11 +3,9 @@ package admission
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/shared/config"
@@ -40,9 +38,8 @@ func Probe(route config.Route, namespace string) []byte {
 			req.Namespace = ""
 		}
 	}
-	fields, _ := json.Marshal(req, jsontext.AllowInvalidUTF8(true)) // it holds only strings
-	return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"object":%s,"oldObject":%[1]s,%s}`,
-		`{"metadata":{"annotations":{"`+ProbeAnnotation+`":"`+ProbeReport+`"}}}`, fields[1:])
+	object := jsontext.Value(`{"metadata":{"annotations":{"` + ProbeAnnotation + `":"` + ProbeReport + `"}}}`)
+	return req.Review(object, object)
 }
 
 func firstOf(list []string) string {

@@ -1,8 +1,12 @@
 package admission
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/shared/config"
 )
@@ -40,6 +44,19 @@ type User struct {
 	UID      string              `json:"uid,omitempty"`
 	Groups   []string            `json:"groups,omitempty"`
 	Extra    map[string][]string `json:"extra,omitempty"`
+}
+
+// Review returns the v1 AdmissionReview in which an API server would send the request. Either object may be nil.
+func (r *Request) Review(object, old jsontext.Value) []byte {
+	fields, _ := json.Marshal(r, jsontext.AllowInvalidUTF8(true)) // it holds only strings
+	review := fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":%s`, fields[:len(fields)-1])
+	if object != nil {
+		review = append(append(review, `,"object":`...), object...)
+	}
+	if old != nil {
+		review = append(append(review, `,"oldObject":`...), old...)
+	}
+	return append(review, "}}"...)
 }
 
 // Matches reports whether one of the webhook rules covers the request.

@@ -2,7 +2,6 @@ package admissiontest
 
 import (
 	"cmp"
-	"fmt"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -28,17 +27,8 @@ type Result struct {
 }
 
 // Body returns a v1 AdmissionReview. old may be nil. For a DELETE, object is the one being deleted.
-func Body(t testing.TB, req admission.Request, object, old jsontext.Value) []byte {
-	t.Helper()
-	request := struct {
-		admission.Request
-		Object    jsontext.Value `json:"object,omitzero"`
-		OldObject jsontext.Value `json:"oldObject,omitzero"`
-	}{Request: req}
-	request.Object, request.OldObject = asReviewed(req, object, old)
-	text, err := json.Marshal(request)
-	must(t, err)
-	return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":%s}`, text)
+func Body(_ testing.TB, req admission.Request, object, old jsontext.Value) []byte {
+	return req.Review(asReviewed(req, object, old))
 }
 
 // asReviewed makes the object of a DELETE the old one.

@@ -122,26 +122,11 @@ func asRegistered(ctx context.Context, h *hook, w *write) error {
 
 // call makes a dry run.
 func (w *write) call(ctx context.Context, h *hook) error {
-	var review struct {
-		metav1.TypeMeta
-		Request struct {
-			admission.Request
-			Object jsontext.Value `json:"object"`
-			Old    jsontext.Value `json:"oldObject"`
-		} `json:"request"`
-	}
-	review.APIVersion, review.Kind = "admission.k8s.io/v1", "AdmissionReview"
-	request := &review.Request
-	request.Request, request.Object, request.Old = w.request, w.json(), w.old
+	request := w.request
 	request.UID, request.DryRun = "simulated", true
-	body, err := json.Marshal(&review, jsontext.AllowDuplicateNames(true))
-	if err != nil {
-		return err
-	}
-
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	answer, err := h.fn.server.Review(context.WithValue(ctx, cancelKey{}, cancel), h.Route, body)
+	answer, err := h.fn.server.Review(context.WithValue(ctx, cancelKey{}, cancel), h.Route, request.Review(w.json(), w.old))
 	cause := context.Cause(ctx)
 	if why, isMissing := errors.AsType[missingFactError](cause); isMissing {
 		w.lacks("%s", why)
