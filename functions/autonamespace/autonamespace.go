@@ -11,7 +11,6 @@
 package autonamespace
 
 import (
-	"context"
 	_ "embed"
 
 	"github.com/admitfn/admitfn/shared/admission"
@@ -38,13 +37,8 @@ func newBehaviour(cfg *config.Config, env admission.Env) (admission.Behaviour, e
 		return admission.Behaviour{}, err
 	}
 	p := &provisioner{settings: s, cluster: env.Cluster}
-	// This tells a cluster that is out of reach from a right that is missing, which the core checks.
-	reachable := func(ctx context.Context) (string, error) { return "", env.Cluster.Ping(ctx) }
-	return admission.Behaviour{
-		Routes: map[string]admission.Handler{
-			"audit":     admission.HandleEvents((&auditTrigger{p, env.Now}).readBatch),
-			"provision": admission.Handle(newWebhookTrigger(p, env.Now).admit),
-		},
-		Checks: []admission.Check{{Name: "cluster", Run: reachable}},
-	}, nil
+	return admission.Behaviour{Routes: map[string]admission.Handler{
+		"audit":     admission.HandleEvents((&auditTrigger{p, env.Now}).readBatch),
+		"provision": admission.Handle(newWebhookTrigger(p, env.Now).admit),
+	}}, nil
 }

@@ -148,7 +148,7 @@ func newRig(t testing.TB, settings string, via admission.Delivery) *rig {
 // put stores a namespace whose metadata is given as YAML.
 func (r *rig) put(metadata string) {
 	object := admissiontest.JSON(r.t, "{apiVersion: v1, kind: Namespace, metadata: "+metadata+", spec: {finalizers: [kubernetes], future: 1}}")
-	r.objects[namespacePath(metaOf(object).Metadata.Name)] = object
+	r.objects[kube.NamespacePath(metaOf(object).Metadata.Name)] = object
 }
 
 // field reads a stored namespace.

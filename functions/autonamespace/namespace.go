@@ -4,8 +4,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/admitfn/admitfn/shared/kube"
 )
 
 // These are stored in clusters, so their meaning can never change.
@@ -19,8 +17,6 @@ const (
 	provisionedAnnotation = "admitfn/provisioned"
 	provisionedVersion    = "v1"
 )
-
-func namespacePath(name string) string { return kube.Path("v1", "namespaces", "", name) }
 
 // namespace keeps the fields that a newer cluster may have, since it is written back whole.
 type namespace = unstructured.Unstructured

@@ -52,7 +52,7 @@ func (p *provisioner) plan(ns *namespace, wanted provisionRequest) (admission.De
 // read returns nil for a missing namespace.
 func (p *provisioner) read(ctx context.Context, name string) (*namespace, error) {
 	var ns namespace
-	err := p.cluster.Get(ctx, namespacePath(name), &ns)
+	err := p.cluster.Get(ctx, kube.NamespacePath(name), &ns)
 	switch {
 	case kube.IsStatus(err, http.StatusNotFound):
 		return nil, nil
@@ -66,7 +66,7 @@ func (p *provisioner) read(ctx context.Context, name string) (*namespace, error)
 
 func (p *provisioner) create(ctx context.Context, wanted provisionRequest) (admission.Decision, error) {
 	var created namespace
-	err := p.cluster.Create(ctx, namespacePath(""), p.newNamespace(wanted.namespace, wanted.requester), &created)
+	err := p.cluster.Create(ctx, kube.NamespacePath(""), p.newNamespace(wanted.namespace, wanted.requester), &created)
 	if err == nil {
 		return admission.Allow("created"), p.finish(ctx, &created)
 	}
@@ -134,7 +134,7 @@ func (p *provisioner) mark(ctx context.Context, ns *namespace) error {
 	name, uid := ns.GetName(), ns.GetUID()
 	for attempt := 1; ; attempt++ {
 		setFinished(ns)
-		err := p.cluster.Update(ctx, namespacePath(name), ns, nil)
+		err := p.cluster.Update(ctx, kube.NamespacePath(name), ns, nil)
 		if !kube.IsStatus(err, http.StatusConflict) || attempt == markAttempts {
 			return err
 		}

@@ -168,7 +168,7 @@ func TestSettledNamespaceIsNeverChanged(t *testing.T) {
 			var before []byte
 			appear := func() *kube.StatusError {
 				r.put(metadata)
-				before = r.objects[namespacePath("team-a")]
+				before = r.objects[kube.NamespacePath("team-a")]
 				return nil
 			}
 			if race {
@@ -177,7 +177,7 @@ func TestSettledNamespaceIsNeverChanged(t *testing.T) {
 				_ = appear()
 			}
 			must(t, r.review(firstUse()))
-			if len(r.objects) != 1 || !bytes.Equal(before, r.objects[namespacePath("team-a")]) {
+			if len(r.objects) != 1 || !bytes.Equal(before, r.objects[kube.NamespacePath("team-a")]) {
 				t.Errorf("%s (race %v): changed by %q", name, race, r.calls)
 			}
 			r.wantReasons("exists")
@@ -255,7 +255,7 @@ func TestMarkingMeetsAChange(t *testing.T) {
 				wantError(t, err, c.failure)
 			}
 			if r.finished("team-a") != c.finished || r.field("team-a", "/metadata/future") != "kept" || r.field("team-a", "/spec/future") == nil {
-				t.Errorf("the namespace is %s", r.objects[namespacePath("team-a")])
+				t.Errorf("the namespace is %s", r.objects[kube.NamespacePath("team-a")])
 			}
 		})
 	}

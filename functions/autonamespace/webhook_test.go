@@ -53,7 +53,7 @@ func TestABurstLeavesEachNamespaceWholeOrUntouched(t *testing.T) {
 		made := 0
 		for i, err := range failures {
 			name := fmt.Sprint("team-", i)
-			if _, exists := r.objects[namespacePath(name)]; !exists {
+			if _, exists := r.objects[kube.NamespacePath(name)]; !exists {
 				wantError(t, err, "too many new namespaces at once to begin "+name)
 			} else if made++; err != nil || !r.finished(name) {
 				t.Errorf("%s is half-made: %v", name, err)

@@ -64,9 +64,7 @@ func newBehaviour(cfg *config.Config, env admission.Env) (admission.Behaviour, e
 		return admission.Behaviour{}, config.Errorf("clonetoken.lifetime", "%q is not a duration from 1s to 24h, such as 5m", settings.Lifetime)
 	}
 	w := &webhook{cluster: env.Cluster, keys: cacheKeys(env), now: env.Now, lifetime: lifetime}
-	// This tells a cluster that is out of reach from a right that is missing, which the core checks.
-	reachable := func(ctx context.Context) (string, error) { return "", env.Cluster.Ping(ctx) }
-	checks := []admission.Check{{Name: "cluster", Run: reachable}, {Name: "key", Run: w.checkKey}}
+	checks := []admission.Check{{Name: "key", Run: w.checkKey}}
 	if settings.Trust == "cluster" {
 		w.policy = new(policy)
 		for i := range w.policy {

@@ -63,7 +63,7 @@ func (e Env) provides(cfg *config.Config) error {
 type Behaviour struct {
 	// Routes has a handler for each route that the settings turn on.
 	Routes map[string]Handler
-	// Checks are run for a probe. The core adds one for the declared rights.
+	// Checks are run for a probe. The core adds those for the cluster and the declared rights.
 	Checks []Check
 	// Notice, if any, is something the operator should know about these
 	// settings. It is logged at start and shown in a probe's answer.

@@ -58,9 +58,6 @@ func (s *Server) Report(ctx context.Context, route string) Report {
 		if err != nil {
 			detail = shorten(err.Error())
 		}
-		if errors.Is(err, errNoCluster) { // then the rights are unknown, and not missing
-			check.Name = "cluster"
-		}
 		report.Checks = append(report.Checks, CheckResult{Name: check.Name, Failed: err != nil, Detail: detail})
 	}
 	return report

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/shared/config"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 // The operations that a behaviour can be asked about.
@@ -32,11 +33,7 @@ type Request struct {
 }
 
 // Resource names what is written.
-type Resource struct {
-	Group    string `json:"group"`
-	Version  string `json:"version"`
-	Resource string `json:"resource"`
-}
+type Resource = kube.Resource
 
 // User is the requester. Extra may hold credentials and is never logged.
 type User struct {

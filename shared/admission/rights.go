@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,15 +12,17 @@ import (
 
 const authorizationAPI = "authorization.k8s.io/v1"
 
-// rightsCheck finds the declared rights that the cluster does not give the function.
-func rightsCheck(cfg *config.Config, cluster *kube.Client) Check {
-	return Check{Name: "rights", Run: func(ctx context.Context) (string, error) {
+// clusterChecks come before and after a behaviour's own. The first tells a cluster that is out of reach from a right that is missing.
+func clusterChecks(cfg *config.Config, cluster *kube.Client, own []Check) []Check {
+	reachable := func(ctx context.Context) (string, error) { return "", cluster.Ping(ctx) }
+	rights := func(ctx context.Context) (string, error) {
 		missing, err := missingRights(ctx, cfg, cluster)
 		if err == nil && missing != nil {
 			err = errors.New("it may not " + strings.Join(missing, ", "))
 		}
 		return "", err
-	}}
+	}
+	return slices.Concat([]Check{{"cluster", reachable}}, own, []Check{{"rights", rights}})
 }
 
 // missingRights names the first few.
@@ -78,10 +79,5 @@ func askAboutSelf[Spec any](ctx context.Context, cluster *kube.Client, kind stri
 		Kind       string `json:"kind"`
 		Spec       Spec   `json:"spec"`
 	}{authorizationAPI, kind, spec}
-	if err := cluster.Create(ctx, kube.Path(authorizationAPI, kube.Plural(kind), "", ""), question, answer); err != nil {
-		return fmt.Errorf("%w: %w", errNoCluster, err)
-	}
-	return nil
+	return cluster.Create(ctx, kube.Path(authorizationAPI, kube.Plural(kind), "", ""), question, answer)
 }
-
-var errNoCluster = errors.New("ask the cluster")

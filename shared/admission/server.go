@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +64,7 @@ func NewServer(fn Function, opts Options) (*Server, error) {
 		return nil, err
 	}
 	if cfg.Declaration.Need("cluster") {
-		behaviour.Checks = append(slices.Clip(behaviour.Checks), rightsCheck(cfg, opts.Env.Cluster))
+		behaviour.Checks = clusterChecks(cfg, opts.Env.Cluster, behaviour.Checks)
 	}
 	s := &Server{cfg: cfg, behaviour: behaviour, routes: cfg.Routes(), delivery: opts.Delivery, log: log, bodies: newBodyReader()}
 	switch {

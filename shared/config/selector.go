@@ -31,7 +31,7 @@ func (s Selector) Matches(labels map[string]string) bool { return s.Unmet(labels
 
 // Unmet returns the first requirement that the labels do not meet, in kubectl's notation, or "".
 func (s Selector) Unmet(labels map[string]string) string {
-	for _, r := range s.requirements() {
+	for _, r := range s.Requirements() {
 		if !r.matches(labels) {
 			return r.String()
 		}
@@ -39,7 +39,8 @@ func (s Selector) Unmet(labels map[string]string) string {
 	return ""
 }
 
-func (s Selector) requirements() []Requirement {
+// Requirements returns matchLabels and matchExpressions in one form.
+func (s Selector) Requirements() []Requirement {
 	if len(s.MatchLabels) == 0 {
 		return s.MatchExpressions
 	}
@@ -98,7 +99,7 @@ func (c *Config) NamespacesOf(route Route) Selector {
 // namesOnly reports whether a selector of namespaces picks by name, and picks none but the given ones.
 func (s Selector) namesOnly(namespaces []string) bool {
 	other := func(name string) bool { return !slices.Contains(namespaces, name) }
-	return slices.ContainsFunc(s.requirements(), func(r Requirement) bool {
+	return slices.ContainsFunc(s.Requirements(), func(r Requirement) bool {
 		byName := r.Key == NamespaceNameLabel && r.Operator == "In"
 		return byName && !slices.ContainsFunc(r.Values, other)
 	})

@@ -6,6 +6,13 @@ import (
 	"strings"
 )
 
+// Resource names a resource as a review and a webhook's rules do.
+type Resource struct {
+	Group    string `json:"group"`
+	Version  string `json:"version"`
+	Resource string `json:"resource"`
+}
+
 // Path builds an API path, escaping the names. An empty namespace means the
 // whole cluster, and an empty name the collection.
 func Path(apiVersion, resource, namespace, name string) string {
@@ -22,6 +29,9 @@ func Path(apiVersion, resource, namespace, name string) string {
 	}
 	return path
 }
+
+// NamespacePath is [Path] for a Namespace.
+func NamespacePath(name string) string { return Path("v1", "namespaces", "", name) }
 
 // Plural returns a kind's resource name by the usual English rules. They hold for every
 // kind that Kubernetes itself serves, but a CustomResourceDefinition may choose any name.

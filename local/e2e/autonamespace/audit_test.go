@@ -13,6 +13,7 @@ import (
 
 	"github.com/admitfn/admitfn/local/e2e/e2etest"
 	"github.com/admitfn/admitfn/local/internal/cluster/api"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 func TestAuditFirstWriteFailsAndARetrySucceeds(t *testing.T) {
@@ -74,10 +75,10 @@ func TestFunctionMayDoNoMoreThanItsJob(t *testing.T) {
 	for _, reply := range []api.Reply{
 		e2etest.Create(t, client, name, configMap),
 		e2etest.Create(t, client, name, "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}}"),
-		do(t, client, http.MethodDelete, namespacePath(name), "", ""),
-		do(t, client, http.MethodDelete, namespacePath(name)+"/resourcequotas/quota", "", ""),
-		do(t, client, http.MethodPut, namespacePath(name)+"/resourcequotas/quota", "application/json", "{}"),
-		do(t, client, http.MethodGet, namespacePath(name)+"/secrets", "", ""),
+		do(t, client, http.MethodDelete, kube.NamespacePath(name), "", ""),
+		do(t, client, http.MethodDelete, kube.NamespacePath(name)+"/resourcequotas/quota", "", ""),
+		do(t, client, http.MethodPut, kube.NamespacePath(name)+"/resourcequotas/quota", "application/json", "{}"),
+		do(t, client, http.MethodGet, kube.NamespacePath(name)+"/secrets", "", ""),
 	} {
 		wantRefusal(t, reply, http.StatusForbidden, "cannot")
 	}

@@ -36,11 +36,9 @@ func TestMain(m *testing.M) {
 	e2etest.Main(m, &env, e2etest.Options{Config: "autonamespace: {" + common + "}"})
 }
 
-func namespacePath(name string) string { return kube.Path("v1", "namespaces", "", name) }
-
 func namespace(t *testing.T, e *e2etest.Env, name string) (*admission.Meta, error) {
 	var ns admission.Object
-	err := e.Admin.Kube().Get(t.Context(), namespacePath(name), &ns)
+	err := e.Admin.Kube().Get(t.Context(), kube.NamespacePath(name), &ns)
 	return ns.Meta(), err
 }
 
@@ -151,7 +149,7 @@ func wantOneCreationAndNoFailure(t *testing.T, e *e2etest.Env, name string) {
 // those of the names that the function hears of under either trigger.
 func sendWhatMustCreateNothing(t *testing.T, e *e2etest.Env) (heard []string) {
 	const notFound = "not found"
-	wantRefusal(t, do(t, e.Admin, http.MethodGet, namespacePath("team-read"), "", ""), http.StatusNotFound, notFound)
+	wantRefusal(t, do(t, e.Admin, http.MethodGet, kube.NamespacePath("team-read"), "", ""), http.StatusNotFound, notFound)
 	wantRefusal(t, do(t, e.Admin, http.MethodGet, kube.Path("v1", "configmaps", "team-read", "c"), "", ""), http.StatusNotFound, notFound)
 	wantRefusal(t, e2etest.Create(t, e.Admin.As("nobody"), "team-unauthorized", configMap), http.StatusForbidden, "cannot create")
 	wantRefusal(t, do(t, e.Admin, http.MethodPost, kube.Path("v1", "pods", "team-eviction", "p")+"/eviction", "application/json",
@@ -177,9 +175,9 @@ func sendWhatMustCreateNothing(t *testing.T, e *e2etest.Env) (heard []string) {
 // wantUntouched checks that trigger changes neither a stranger's namespace nor its contents.
 func wantUntouched(t *testing.T, e *e2etest.Env, trigger func(name string)) {
 	name := e.NewNamespace(t, "team-theirs")
-	before := do(t, e.Admin, http.MethodGet, namespacePath(name), "", "").Body
+	before := do(t, e.Admin, http.MethodGet, kube.NamespacePath(name), "", "").Body
 	trigger(name)
-	after := do(t, e.Admin, http.MethodGet, namespacePath(name), "", "").Body
+	after := do(t, e.Admin, http.MethodGet, kube.NamespacePath(name), "", "").Body
 	if got := reasons(t, e.Function(function), name); string(after) != string(before) || objects(t, e, name) != "" || !slices.Equal(got, []string{"exists"}) {
 		t.Errorf("reasons %q; the namespace has the objects %q and went from\n%s\nto %s", got, objects(t, e, name), before, after)
 	}

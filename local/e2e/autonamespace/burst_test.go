@@ -51,7 +51,7 @@ func burst(b *testing.B, objects int) {
 		awaitDecisions(b, e.Function(function), fmt.Sprint("team-", n+1), 1)
 	}
 	var finished, halfMade float64
-	e2etest.Must(b, kube.List(b.Context(), e.Admin.Kube(), namespacePath(""), func(ns *admission.Object) error {
+	e2etest.Must(b, kube.List(b.Context(), e.Admin.Kube(), kube.NamespacePath(""), func(ns *admission.Object) error {
 		if ns.Meta().Annotations["admitfn/provisioned"] != "" {
 			finished++
 		} else if ns.Meta().Labels["app.kubernetes.io/managed-by"] == "admitfn" {

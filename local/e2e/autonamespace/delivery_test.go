@@ -146,9 +146,9 @@ func TestEKSBatchUnderTheLambdaEmulator(t *testing.T) {
 	invoke(t, lambda, batch, "")
 	e2etest.Must(t, provisioned(t, env, "team-eks", "alice"))
 
-	before := do(t, env.Admin, http.MethodGet, namespacePath("team-eks"), "", "").Body
+	before := do(t, env.Admin, http.MethodGet, kube.NamespacePath("team-eks"), "", "").Body
 	invoke(t, lambda, batch, "")
-	if after := do(t, env.Admin, http.MethodGet, namespacePath("team-eks"), "", "").Body; !bytes.Equal(before, after) {
+	if after := do(t, env.Admin, http.MethodGet, kube.NamespacePath("team-eks"), "", "").Body; !bytes.Equal(before, after) {
 		t.Errorf("a repeated delivery changed\n%s\nto %s", before, after)
 	}
 

@@ -24,7 +24,7 @@ func serviceAccount(t *testing.T, e *e2etest.Env, user string) api.Client {
 	e.Tokens[user] = strings.TrimSpace(e.RunKubectl(t, "-n", namespace, "create", "token", name))
 	client, err := e.Client(user)
 	e2etest.Must(t, err)
-	e2etest.Eventually(t, func() error { return client.Kube().Get(t.Context(), namespacePath("default"), nil) })
+	e2etest.Eventually(t, func() error { return client.Kube().Get(t.Context(), kube.NamespacePath("default"), nil) })
 	return client
 }
 
@@ -54,7 +54,7 @@ func wantNoConflicts(t *testing.T, e *e2etest.Env, trigger string) {
 		awaitDecisions(t, e.Function(function), name, 1)
 		apply := func(metadata, wantManagedBy, wantTier string) {
 			t.Helper()
-			e2etest.Must(t, do(t, e.Admin, http.MethodPatch, namespacePath(name)+"?fieldManager=helm", "application/apply-patch+yaml",
+			e2etest.Must(t, do(t, e.Admin, http.MethodPatch, kube.NamespacePath(name)+"?fieldManager=helm", "application/apply-patch+yaml",
 				"{apiVersion: v1, kind: Namespace, metadata: {name: "+name+", "+metadata+"}}").Err())
 			ns, err := namespace(t, e, name)
 			e2etest.Must(t, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/admitfn/admitfn/local/e2e/e2etest"
 	"github.com/admitfn/admitfn/local/internal/cli/bundled"
 	"github.com/admitfn/admitfn/shared/admission/admissiontest"
+	"github.com/admitfn/admitfn/shared/kube"
 )
 
 const (
@@ -41,7 +42,7 @@ func storeHalfMade(t *testing.T, e *e2etest.Env, name string) {
 	t.Helper()
 	client, err := e.Client(e.Function(function).User())
 	e2etest.Must(t, err)
-	e2etest.Must(t, do(t, client, http.MethodPost, namespacePath("")+"?fieldManager=admitfn", "application/yaml",
+	e2etest.Must(t, do(t, client, http.MethodPost, kube.NamespacePath("")+"?fieldManager=admitfn", "application/yaml",
 		"{apiVersion: v1, kind: Namespace, metadata: {name: "+name+", labels: {app.kubernetes.io/managed-by: admitfn, tier: dev},"+
 			"annotations: {owner: platform, admitfn/requested-by: alice}}}").Err())
 }
@@ -117,7 +118,7 @@ func isItsOwners(t *testing.T, e *e2etest.Env) {
 		awaitRefusal(t, e, name, false)
 	}
 	storeHalfMade(t, e, "team-unwanted")
-	e2etest.Must(t, do(t, e.Admin, http.MethodDelete, namespacePath("team-unwanted"), "", "").Err())
+	e2etest.Must(t, do(t, e.Admin, http.MethodDelete, kube.NamespacePath("team-unwanted"), "", "").Err())
 }
 
 func TestAuditHalfMadeIsFinishedByTheNextAttempt(t *testing.T) { isFinishedByTheNextAttempt(t, env) }
@@ -177,7 +178,7 @@ func pauseLiftsThePolicy(t *testing.T, e *e2etest.Env) {
 		}
 		awaitRefusal(t, e, name, command == "resume")
 		// Under the webhook trigger this guard is another policy's, which no pause may lift.
-		deletion := do(t, e.Admin, http.MethodDelete, namespacePath("kube-public")+"?dryRun=All", "", "")
+		deletion := do(t, e.Admin, http.MethodDelete, kube.NamespacePath("kube-public")+"?dryRun=All", "", "")
 		wantRefusal(t, deletion, http.StatusForbidden, "this namespace may not be deleted")
 	}
 }

@@ -151,14 +151,14 @@ func guardsHoldWithoutTheFunction(t *testing.T, e *e2etest.Env) {
 
 	const byOurPolicy = "ValidatingAdmissionPolicy 'admitfn-autonamespace' with binding 'admitfn-autonamespace' denied request: "
 	for _, name := range []string{"default", "kube-system", "kube-public"} {
-		wantRefusal(t, do(t, e.Admin, http.MethodDelete, namespacePath(name), "", ""), http.StatusForbidden, byOurPolicy+"this namespace may not be deleted")
+		wantRefusal(t, do(t, e.Admin, http.MethodDelete, kube.NamespacePath(name), "", ""), http.StatusForbidden, byOurPolicy+"this namespace may not be deleted")
 	}
 
 	// No controller runs, so the namespace stays terminating.
 	name := e.NewNamespace(t, "team-leaving")
 	e2etest.Must(t, serverSideApply(t, e, name).Err())
 	e.Apply(t, name, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: s}}")
-	e2etest.Must(t, do(t, e.Admin, http.MethodDelete, namespacePath(name), "", "").Err())
+	e2etest.Must(t, do(t, e.Admin, http.MethodDelete, kube.NamespacePath(name), "", "").Err())
 	terminating := byOurPolicy + "unable to create new content in namespace " + name + " because it is being terminated"
 	e2etest.Eventually(t, func() error { // the policy reads the API server's cache
 		if reply := e2etest.Create(t, e.Admin, name, configMap); reply.Err() == nil {

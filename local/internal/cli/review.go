@@ -14,7 +14,6 @@ import (
 
 	"github.com/admitfn/admitfn/local/internal/cli/bundled"
 	"github.com/admitfn/admitfn/local/internal/cluster/api"
-	"github.com/admitfn/admitfn/shared/kube/snapshot"
 
 	"github.com/spf13/cobra"
 
@@ -163,10 +162,7 @@ func (flags *reviewFlags) configure(ctx context.Context, functions catalog.Catal
 		return fmt.Errorf("read the cluster's version: %w", err)
 	}
 	opts.Version = version.GitVersion
-	served, _ := client.Resources(ctx, func(string) bool { return true }) // the kinds of a group that does not answer are guessed
-	for _, r := range served {
-		opts.Served = append(opts.Served, snapshot.Resource{APIVersion: r.APIVersion, Kind: r.Kind, Name: r.Name, Namespaced: r.Namespaced})
-	}
+	opts.Served, _ = client.Resources(ctx, func(string) bool { return true }) // the kinds of a group that does not answer are guessed
 	return nil
 }
 

@@ -56,7 +56,7 @@ func (c Case) place(t testing.TB, declaration *config.Declaration) *write {
 		UID: "test-uid", Operation: cmp.Or(c.Operation, admission.Create), Resource: subject.resource, Name: name, Namespace: namespace,
 		SubResource: c.SubResource, User: admission.User{Username: cmp.Or(c.User, "tester"), Groups: append(slices.Clone(c.Groups), "system:authenticated")},
 	}
-	if subject.path == namespacePath(name) {
+	if subject.path == kube.NamespacePath(name) {
 		w.req.Namespace = name
 	}
 	if c.OldObject != nil {
@@ -129,8 +129,6 @@ func (w *write) locate(t testing.TB, at string, object jsontext.Value) located {
 	return l
 }
 
-func namespacePath(name string) string { return kube.Path("v1", "namespaces", "", name) }
-
 // prepare refuses a case that would show nothing about the function, because no rule matches it.
 func (s Suite) prepare(t testing.TB, c Case) *write {
 	t.Helper()
@@ -145,7 +143,7 @@ func (s Suite) prepare(t testing.TB, c Case) *write {
 	}
 	w.cfg, w.route = cfg, routes[i]
 	// Only a route with no namespace selector can be called for a namespace that does not exist.
-	own := namespacePath(w.req.Namespace)
+	own := kube.NamespacePath(w.req.Namespace)
 	if w.subject.GetNamespace() != "" && !w.route.NoNamespaceSelector && w.state.Get(own) == nil {
 		w.state.Put(own, fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q,"labels":{%q:%[1]q}}}`,
 			w.req.Namespace, config.NamespaceNameLabel))
@@ -159,7 +157,7 @@ var readsObject = regexp.MustCompile(`\bobject\b`)
 func (w *write) notSent(t testing.TB) string {
 	t.Helper()
 	var namespace unstructured.Unstructured
-	if at := namespacePath(w.req.Namespace); at == w.subject.path {
+	if at := kube.NamespacePath(w.req.Namespace); at == w.subject.path {
 		namespace = w.subject.Unstructured
 	} else if w.state.Get(at) != nil {
 		namespace = decode(t, w.state.Get(at))

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -55,6 +56,21 @@ type Resource struct {
 	// Name is the plural.
 	Name       string
 	Namespaced bool
+	// Aliases, the other names that kubectl takes for it, and Verbs are known only of a live cluster.
+	Aliases, Verbs []string
+}
+
+// ID returns the resource as a webhook's rules name it.
+func (r Resource) ID() kube.Resource {
+	return kube.Resource{Group: groupOf(r.APIVersion), Version: path.Base(r.APIVersion), Resource: r.Name}
+}
+
+// Path returns the path of an object or, with no name, of the collection. A cluster-wide resource ignores the namespace.
+func (r Resource) Path(namespace, name string) string {
+	if !r.Namespaced {
+		namespace = ""
+	}
+	return kube.Path(r.APIVersion, r.Name, namespace, name)
 }
 
 var plainWord = regexp.MustCompile(`^[\w.-]+$`)
@@ -77,7 +93,7 @@ func Defined(kind string, object jsontext.Value) (all []Resource) {
 	}
 	for _, version := range spec.Versions {
 		if plainWord.MatchString(spec.Group + version.Name + spec.Names.Kind + spec.Names.Plural) { // they go into paths and flags
-			all = append(all, Resource{spec.Group + "/" + version.Name, spec.Names.Kind, spec.Names.Plural, spec.Scope != "Cluster"})
+			all = append(all, Resource{APIVersion: spec.Group + "/" + version.Name, Kind: spec.Names.Kind, Name: spec.Names.Plural, Namespaced: spec.Scope != "Cluster"})
 		}
 	}
 	return all
@@ -94,8 +110,12 @@ type kinds struct{ plurals, scopes map[inGroup]string }
 // Define tells the snapshot how some kinds are served.
 func (k *kinds) Define(resources ...Resource) {
 	for _, r := range resources {
-		set(&k.plurals, inGroup{groupOf(r.APIVersion), r.Kind}, r.Name)
-		set(&k.scopes, inGroup{groupOf(r.APIVersion), r.Name}, map[bool]string{true: "Namespaced", false: "Cluster"}[r.Namespaced])
+		group, scope := groupOf(r.APIVersion), "Cluster"
+		if r.Namespaced {
+			scope = "Namespaced"
+		}
+		set(&k.plurals, inGroup{group, r.Kind}, r.Name)
+		set(&k.scopes, inGroup{group, r.Name}, scope)
 	}
 }
 

@@ -19,10 +19,7 @@ type Selector struct {
 
 // NewSelector prepares one.
 func NewSelector(given config.Selector) Selector {
-	s := Selector{Selector: given, Requirements: slices.Clone(given.MatchExpressions)}
-	for key, value := range given.MatchLabels {
-		s.Requirements = append(s.Requirements, config.Requirement{Key: key, Operator: "In", Values: []string{value}})
-	}
+	s := Selector{Selector: given, Requirements: slices.Clone(given.Requirements())}
 	slices.SortFunc(s.Requirements, func(a, b config.Requirement) int { return strings.Compare(a.String(), b.String()) })
 	var parts []string
 	for _, r := range s.Requirements {

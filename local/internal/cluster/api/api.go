@@ -130,7 +130,7 @@ func Locate(namespace string, manifest []byte) (collection, name string, err err
 
 // Namespaces returns the one with a name or, with none, all.
 func (c Client) Namespaces(ctx context.Context, name string) (all []*admission.Meta, err error) {
-	path := kube.Path("v1", "namespaces", "", name)
+	path := kube.NamespacePath(name)
 	if name == "" {
 		err = kube.List(ctx, c.Kube(), path, func(o *admission.Object) error {
 			all = append(all, o.Meta())

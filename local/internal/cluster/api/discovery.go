@@ -11,34 +11,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/config"
 	"github.com/admitfn/admitfn/shared/kube"
+	"github.com/admitfn/admitfn/shared/kube/snapshot"
 )
 
 // Resource is one version of a kind that a cluster serves.
-type Resource struct {
-	metav1.APIResource
-	APIVersion string
-}
+type Resource = snapshot.Resource
 
-// ID returns the resource as a webhook's rules name it.
-func (r Resource) ID() admission.Resource {
-	return admission.Resource{Group: r.Group, Version: r.Version, Resource: r.Name}
-}
-
-// Path returns the path of an object or, with no name, of the collection. A cluster-wide resource ignores the namespace.
-func (r Resource) Path(namespace, name string) string {
-	if !r.Namespaced {
-		namespace = ""
-	}
-	return kube.Path(r.APIVersion, r.Name, namespace, name)
-}
-
-// CoveredBy reports whether webhook rules cover the creation of such an object.
-func (r Resource) CoveredBy(rules []config.Rule) bool {
+// Covers reports whether webhook rules cover the creation of an object of a resource.
+func Covers(rules []config.Rule, r Resource) bool {
 	req := admission.Request{Resource: r.ID(), Operation: admission.Create}
 	if r.Namespaced {
 		req.Namespace = "any"
@@ -82,11 +66,10 @@ func (c Client) resourcesOf(ctx context.Context, apiVersion string) (all []Resou
 	if err != nil && !kube.IsStatus(err, http.StatusNotFound) {
 		return nil, fmt.Errorf("read the kinds of %s: %w", apiVersion, err)
 	}
-	id := schema.FromAPIVersionAndKind(apiVersion, "")
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
-			r.Group, r.Version = id.Group, id.Version
-			all = append(all, Resource{r, apiVersion})
+			aliases := append(r.ShortNames, r.SingularName, strings.ToLower(r.Kind))
+			all = append(all, Resource{APIVersion: apiVersion, Kind: r.Kind, Name: r.Name, Namespaced: r.Namespaced, Aliases: aliases, Verbs: r.Verbs})
 		}
 	}
 	return all, nil

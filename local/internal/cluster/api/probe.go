@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,7 +45,7 @@ func (c Client) SendProbe(ctx context.Context, namespace string, route config.Ro
 		return Reply{}, fmt.Errorf("%w: %w", ErrNoProbe, err)
 	case err != nil:
 		return Reply{}, err
-	case !resource.CoveredBy(route.Rules):
+	case !Covers(route.Rules, resource):
 		return Reply{}, fmt.Errorf("%w: its rules cover no CREATE of a %s itself", ErrNoProbe, resource.Kind)
 	}
 	probe.SetName(cmp.Or(probe.GetName(), "admitfn-probe"))
@@ -57,12 +58,12 @@ func (c Client) SendProbe(ctx context.Context, namespace string, route config.Ro
 // LabelsFor makes up labels that a selector asks for.
 func LabelsFor(selector config.Selector) map[string]string {
 	made := map[string]string{}
-	for _, r := range selector.MatchExpressions {
+	for _, r := range slices.Backward(selector.Requirements()) {
 		if r.Operator == "In" {
 			made[r.Key] = r.Values[0]
 		} else if r.Operator == "Exists" && r.Key != config.NamespaceNameLabel {
 			made[r.Key] = cmp.Or(made[r.Key], "true")
 		}
 	}
-	return labels.Merge(made, selector.MatchLabels)
+	return made
 }

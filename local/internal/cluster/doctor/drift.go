@@ -17,6 +17,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/local/internal/cluster/registration"
 	"github.com/admitfn/admitfn/local/internal/terminal"
 	"github.com/admitfn/admitfn/shared/admission"
@@ -113,7 +114,7 @@ func webhookDifferences(declared, live *registration.Webhook, own registration.W
 		h.ClientConfig = declared.ClientConfig
 		h.NamespaceSelector.MatchExpressions = withoutAutopilot(h.NamespaceSelector.MatchExpressions)
 		h.MatchConditions = slices.DeleteFunc(slices.Clone(h.MatchConditions), func(c config.MatchCondition) bool {
-			return registration.IsPause(c) || (c.Name == registration.NotItself && !knowsSubjects)
+			return catalog.IsPause(c) || (c.Name == registration.NotItself && !knowsSubjects)
 		})
 		return h
 	}
@@ -151,9 +152,9 @@ func (e *Exam) compareObject(ctx context.Context, object jsontext.Value, renamed
 		e.drifted(title, "it is missing")
 	case err != nil:
 		e.Add("registration", NotCheckable.Because("%s was not compared: %v", title, err))
-	case slices.ContainsFunc(conditions, func(c any) bool { return nameOf(c) == registration.PauseCondition }):
+	case slices.ContainsFunc(conditions, func(c any) bool { return nameOf(c) == catalog.PauseCondition }):
 		e.Add("registration", Paused.Because("%s is paused", title))
-	case resource.APIVersion == registration.APIVersion || resource.Group == rbacv1.GroupName:
+	case resource.APIVersion == registration.APIVersion || resource.ID().Group == rbacv1.GroupName:
 		for _, key := range []string{"metadata", "status", "subjects"} { // the configuration does not say who the function is
 			delete(want.Object, key)
 			delete(have.Object, key)

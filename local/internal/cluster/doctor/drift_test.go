@@ -53,7 +53,7 @@ func TestWhatAutopilotAddsToASelectorIsNoDrift(t *testing.T) {
 		return config.Requirement{Key: config.NamespaceNameLabel, Operator: "NotIn", Values: names}
 	}
 	hook := func(requirements ...config.Requirement) *registration.Webhook {
-		return &registration.Webhook{NamespaceSelector: config.Selector{MatchExpressions: requirements}}
+		return &registration.Webhook{Webhook: catalog.Webhook{NamespaceSelector: config.Selector{MatchExpressions: requirements}}}
 	}
 	ours := leavesOut("kube-system", "admitfn-system")
 	for live, drifted := range map[*registration.Webhook]bool{

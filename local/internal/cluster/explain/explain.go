@@ -80,7 +80,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		r.Namespace = opts.Namespace
 	}
 	e := &explainer{hints: opts.Hints, webhooks: webhooks}
-	e.Resource = simulate.Resource{APIVersion: resource.APIVersion, Kind: resource.Kind, Name: resource.Name, Namespaced: resource.Namespaced}
+	e.Resource = resource
 	if err := opts.Cluster.Kube().Get(ctx, resource.Path(opts.Namespace, opts.Name), &e.Object); err != nil {
 		return nil, fmt.Errorf("read %s: %w", r.title(), err)
 	}
@@ -108,11 +108,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	names := opts.Catalog.Names()
 	for _, h := range webhooks {
 		names = append(names, h.Function)
-		e.Webhooks = append(e.Webhooks, simulate.Webhook{
-			Function: h.Function, Route: h.Route, Type: h.Type, Rules: h.Rules,
-			NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector, MatchConditions: h.MatchConditions,
-			FailurePolicy: h.FailurePolicy, ReinvocationPolicy: h.ReinvocationPolicy, Paused: h.Paused(),
-		})
+		e.Webhooks = append(e.Webhooks, h.Webhook)
 	}
 	if e.calls, err = simulate.Explain(ctx, e.Question); err != nil {
 		return nil, err
@@ -170,8 +166,9 @@ func findKind(ctx context.Context, cluster api.Client, written string, webhooks 
 	name, group, grouped := strings.Cut(strings.ToLower(written), ".")
 	served, err := cluster.Resources(ctx, func(string) bool { return true })
 	served = slices.DeleteFunc(served, func(r api.Resource) bool {
-		inGroup := !grouped || group == r.Group || group == r.Version+"."+r.Group
-		return !inGroup || !slices.Contains(append(r.ShortNames, r.Name, r.SingularName, strings.ToLower(r.Kind)), name)
+		id := r.ID()
+		inGroup := !grouped || group == id.Group || group == id.Version+"."+id.Group
+		return !inGroup || !slices.Contains(append(r.Aliases, r.Name), name)
 	})
 	if len(served) == 0 { // otherwise a group that did not answer is some other one
 		return api.Resource{}, cmp.Or(err, fmt.Errorf(`the cluster has no kind %q; "kubectl api-resources" lists those it has`, written))
@@ -179,7 +176,7 @@ func findKind(ctx context.Context, cluster api.Client, written string, webhooks 
 	naming := func(r api.Resource) (n int) {
 		for _, h := range webhooks {
 			for _, rule := range h.Rules {
-				if r.Group == served[0].Group && slices.Contains(rule.Resources, r.Name) && slices.Contains(rule.APIVersions, r.Version) {
+				if r.ID().Group == served[0].ID().Group && slices.Contains(rule.Resources, r.Name) && slices.Contains(rule.APIVersions, r.ID().Version) {
 					n++
 				}
 			}

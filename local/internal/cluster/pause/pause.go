@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/local/internal/cluster/api"
 	"github.com/admitfn/admitfn/local/internal/cluster/registration"
 	"github.com/admitfn/admitfn/local/internal/terminal"
@@ -119,9 +120,9 @@ func findTargets(ctx context.Context, cluster api.Client, webhooks registration.
 // change stops at the first failure. A pause goes from last to first, since a validating
 // webhook or a policy may refuse whatever lacks the work of a mutating webhook.
 func (opts Options) change(ctx context.Context, targets []target) (names string, _ error) {
-	condition := `[{"name":"` + registration.PauseCondition + `","$patch":"delete"}]`
+	condition := `[{"name":"` + catalog.PauseCondition + `","$patch":"delete"}]`
 	if opts.Paused {
-		condition = `[{"name":"` + registration.PauseCondition + `","expression":"false"}]`
+		condition = `[{"name":"` + catalog.PauseCondition + `","expression":"false"}]`
 		slices.Reverse(targets)
 	}
 	var changed []string

@@ -14,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/shared/config"
 )
 
@@ -137,29 +138,28 @@ func Declared(cfg *config.Config, target Target) (hooks Webhooks, _ error) {
 		if route.Type == config.Events {
 			continue
 		}
-		policy, err := cfg.RegisteredFailurePolicy(route, target.Bearer)
+		base, err := catalog.NewWebhook(cfg, route, target.Bearer)
 		if err != nil {
 			return nil, err
 		}
 		h := &Webhook{
-			Name: WebhookName(cfg.Function, route.Name), AdmissionReviewVersions: []string{"v1", "v1beta1"},
-			FailurePolicy: policy, TimeoutSeconds: cfg.TimeoutSeconds, SideEffects: route.SideEffects,
-			ReinvocationPolicy: route.ReinvocationPolicy, Rules: route.Rules, ObjectSelector: route.ObjectSelector,
-			Function: cfg.Function, Route: route.Name, Type: route.Type, Configuration: ConfigurationName(cfg, route.Type),
+			Webhook: base, Name: WebhookName(cfg.Function, route.Name), Configuration: ConfigurationName(cfg, route.Type),
+			AdmissionReviewVersions: []string{"v1", "v1beta1"}, TimeoutSeconds: cfg.TimeoutSeconds, SideEffects: route.SideEffects,
 		}
 		h.ClientConfig.URL, h.ClientConfig.CABundle = target.URLs[route.Name], target.CABundle
+
+		var conditions []config.MatchCondition
 		if route.NoNamespaceSelector {
-			h.MatchConditions = append(h.MatchConditions, notASystemNamespace(cfg))
-		} else {
-			h.NamespaceSelector = cfg.NamespacesOf(route)
+			h.NamespaceSelector = config.Selector{}
+			conditions = append(conditions, notASystemNamespace(cfg))
 		}
 		if route.ExcludeSelf {
-			h.MatchConditions = append(h.MatchConditions, notItself(target.Subjects))
+			conditions = append(conditions, notItself(target.Subjects))
 		}
-		if policy == config.Fail {
-			h.MatchConditions = append(h.MatchConditions, notExempt(cfg.Exemptions)...)
+		if h.FailurePolicy == config.Fail {
+			conditions = append(conditions, notExempt(cfg.Exemptions)...)
 		}
-		h.MatchConditions = append(h.MatchConditions, route.MatchConditions...)
+		h.MatchConditions = append(conditions, h.MatchConditions...)
 		hooks = append(hooks, h)
 	}
 	return hooks, nil

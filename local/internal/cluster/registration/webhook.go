@@ -18,36 +18,23 @@ import (
 	"github.com/admitfn/admitfn/shared/kube"
 )
 
-const (
-	// APIVersion is that of webhook configurations and admission policies.
-	APIVersion = "admissionregistration.k8s.io/v1"
-	// PauseCondition names the match condition, always false, that pauses a webhook or a policy.
-	PauseCondition = "admitfn-paused"
-)
+// APIVersion is that of webhook configurations and admission policies.
+const APIVersion = "admissionregistration.k8s.io/v1"
 
-// Webhook is a mutating or a validating one, with the rules and selectors in the types that the core matches.
-// Its URL may hold a secret.
+// Webhook is a mutating or a validating one. Its URL may hold a secret.
 type Webhook struct {
 	Name         string `json:"name"`
 	ClientConfig struct {
 		URL      string `json:"url"`
 		CABundle []byte `json:"caBundle,omitempty"`
 	} `json:"clientConfig"`
-	AdmissionReviewVersions []string                `json:"admissionReviewVersions"`
-	FailurePolicy           string                  `json:"failurePolicy"`
-	TimeoutSeconds          int                     `json:"timeoutSeconds"`
-	SideEffects             string                  `json:"sideEffects"`
-	ReinvocationPolicy      string                  `json:"reinvocationPolicy,omitempty"`
-	MatchPolicy             string                  `json:"matchPolicy,omitempty"`
-	Rules                   []config.Rule           `json:"rules"`
-	NamespaceSelector       config.Selector         `json:"namespaceSelector,omitzero"`
-	ObjectSelector          config.Selector         `json:"objectSelector,omitzero"`
-	MatchConditions         []config.MatchCondition `json:"matchConditions,omitempty"`
-
-	// Function and Route come from the name.
-	Function, Route string `json:"-"`
-	// Type is [config.Mutating] or [config.Validating], and Configuration the name of the object that holds the webhook.
-	Type, Configuration string `json:"-"`
+	catalog.Webhook
+	AdmissionReviewVersions []string `json:"admissionReviewVersions"`
+	TimeoutSeconds          int      `json:"timeoutSeconds"`
+	SideEffects             string   `json:"sideEffects"`
+	MatchPolicy             string   `json:"matchPolicy,omitempty"`
+	// Configuration is the name of the object that holds the webhook.
+	Configuration string `json:"-"`
 }
 
 // Webhooks is a list in the order in which an API server calls them.
@@ -77,14 +64,6 @@ func Registered(ctx context.Context, client *kube.Client) (all Webhooks, _ error
 	}
 	return all, nil
 }
-
-// IsPause reports whether a match condition is the one that "admitfn pause" adds.
-func IsPause(c config.MatchCondition) bool {
-	return c.Name == PauseCondition && c.Expression == "false"
-}
-
-// Paused reports whether "admitfn pause" has stopped the calls.
-func (h *Webhook) Paused() bool { return slices.ContainsFunc(h.MatchConditions, IsPause) }
 
 // Secret returns the last segment of the URL, or "" if that is the route, as with a bearer token.
 func (h *Webhook) Secret() string {

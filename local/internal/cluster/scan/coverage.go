@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/admitfn/admitfn/local/internal/cluster/api"
 	"github.com/admitfn/admitfn/local/internal/review/simulate"
 	"github.com/admitfn/admitfn/local/internal/terminal"
 	"github.com/admitfn/admitfn/shared/admission"
@@ -33,8 +34,8 @@ func (s *scanner) chooseResources(ctx context.Context) (namespaced, clusterWide 
 	for _, fn := range s.judging {
 		before := len(taken)
 		for _, r := range served {
-			key := [3]string{fn.Name, r.Group, r.Name}
-			wanted := r.CoveredBy(rules[fn.Name]) && !slices.Contains(s.Rules[fn.Name].Ignores, r.Name)
+			key := [3]string{fn.Name, r.ID().Group, r.Name}
+			wanted := api.Covers(rules[fn.Name], r) && !slices.Contains(s.Rules[fn.Name].Ignores, r.Name)
 			if wanted && !taken[key] && slices.Contains(r.Verbs, "list") {
 				taken[key], s.judges[r.ID()] = true, append(s.judges[r.ID()], fn.Name)
 			}
@@ -45,14 +46,13 @@ func (s *scanner) chooseResources(ctx context.Context) (namespaced, clusterWide 
 	}
 	seesPods := s.judges[admission.Resource{Version: "v1", Resource: "pods"}] != nil
 	for _, r := range served {
-		resource := simulate.Resource{APIVersion: r.APIVersion, Kind: r.Kind, Name: r.Name, Namespaced: r.Namespaced}
-		makesPods := seesPods && simulate.HasPodTemplate(resource)
+		makesPods := seesPods && simulate.HasPodTemplate(r)
 		switch {
 		case s.judges[r.ID()] == nil && !makesPods:
 		case r.Namespaced:
-			namespaced = append(namespaced, resource)
+			namespaced = append(namespaced, r)
 		case s.Namespace == "":
-			clusterWide = append(clusterWide, resource)
+			clusterWide = append(clusterWide, r)
 		default:
 			s.skip(strings.Join(s.judges[r.ID()], ", "), "", "--namespace leaves out the cluster-wide "+r.Name)
 		}

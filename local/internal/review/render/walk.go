@@ -43,7 +43,10 @@ func (u *unit) fail(err error) {
 	if isMissingFact(err) {
 		o := manifest.Object{Name: filepath.Dir(u.path), Guesses: []string{err.Error()}}
 		o.Place(u.path, 1)
-		o.Kind = map[bool]string{true: "Chart", false: "Kustomization"}[u.isChart()]
+		o.Kind = "Kustomization"
+		if u.isChart() {
+			o.Kind = "Chart"
+		}
 		u.Objects = append(u.Objects, o)
 	} else if err != nil {
 		u.Errors = append(u.Errors, &manifest.Error{File: u.path, Line: 1, Cause: err})

@@ -5,7 +5,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -72,18 +71,22 @@ func errorFinding(err *manifest.Error) finding {
 }
 
 func (r Review) findingsOf(result *simulate.Result) (all []finding) {
-	for i, outcome := range []*simulate.Outcome{&result.Outcome, cmp.Or(result.Pod, &simulate.Outcome{})} {
-		subject := result.Title() + []string{": ", ", its pods: "}[i]
-		for j, message := range slices.Concat(outcome.Denials, outcome.Warnings) {
+	add := func(subject string, outcome *simulate.Outcome) {
+		for _, denial := range outcome.Denials {
+			all = append(all, finding{result.File, result.Line, Denied, terminal.Clean(subject + denial), true})
+		}
+		for _, warning := range outcome.Warnings {
 			rule := Warning
-			if j < len(outcome.Denials) {
-				rule = Denied
-			} else if slices.Contains(outcome.MissingFacts, message) {
+			if slices.Contains(outcome.MissingFacts, warning) {
 				rule = MissingFact
 			}
-			fails := rule == Denied || slices.Contains(r.FailOn, rule) || slices.Contains(r.FailOn, Warning)
-			all = append(all, finding{result.File, result.Line, rule, terminal.Clean(subject + message), fails})
+			fails := slices.Contains(r.FailOn, rule) || slices.Contains(r.FailOn, Warning)
+			all = append(all, finding{result.File, result.Line, rule, terminal.Clean(subject + warning), fails})
 		}
+	}
+	add(result.Title()+": ", &result.Outcome)
+	if result.Pod != nil {
+		add(result.Title()+", its pods: ", result.Pod)
 	}
 	return all
 }

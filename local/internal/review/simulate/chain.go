@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/shared/kube"
 
 	"github.com/go-json-experiment/json"
@@ -24,7 +25,7 @@ type chain []*hook
 
 // hook is a webhook, with the function behind it.
 type hook struct {
-	Webhook
+	catalog.Webhook
 	fn *function
 }
 

@@ -1,8 +1,6 @@
 package simulate
 
 import (
-	"strings"
-
 	"sigs.k8s.io/kustomize/api/pkg/util"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -110,15 +108,8 @@ func defaultFields(field string, value any) {
 // canonical writes each quantity as an API server does: 0.5 as "500m", and nothing finer than a thousandth.
 func canonical(amounts tree) {
 	for name, value := range amounts {
-		text, isText := value.(string)
-		if !isText {
-			text = string(encode(value))
-		}
-		_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
-		if len(text) > 64 || len(exponent) > 4 { // on such a number, exact arithmetic never ends
-			continue
-		}
-		if q, err := resource.ParseQuantity(text); err == nil {
+		var q resource.Quantity
+		if check(encode(value), &q) == nil {
 			q.RoundUp(resource.Milli)
 			amounts[name] = q.String()
 		}

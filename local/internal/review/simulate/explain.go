@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/config"
 )
@@ -17,7 +18,7 @@ import (
 type Question struct {
 	Setup
 	// Webhooks are those of admitfn that the cluster has registered, in the order in which it calls them.
-	Webhooks []Webhook
+	Webhooks []catalog.Webhook
 	// User makes the requests that no controller makes.
 	User     admission.User
 	Resource Resource
@@ -27,7 +28,7 @@ type Question struct {
 // Call is what becomes of one request at one webhook. If neither Skip, Answers nor
 // Err is set, the request was refused before the webhook's turn.
 type Call struct {
-	Webhook *Webhook
+	Webhook *catalog.Webhook
 	Request admission.Request
 	// OfPods marks the request for a workload's next pod.
 	OfPods bool

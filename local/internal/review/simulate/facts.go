@@ -96,10 +96,8 @@ func (f facts) lookUp(ctx context.Context, at string) error {
 	return err
 }
 
-func namespacePath(name string) string { return kube.Path("v1", "namespaces", "", name) }
-
 func (f facts) makeUpNamespace(name string) {
-	f.Put(namespacePath(name), encode(tree{"apiVersion": "v1", "kind": "Namespace", "metadata": tree{"name": name}}))
+	f.Put(kube.NamespacePath(name), encode(tree{"apiVersion": "v1", "kind": "Namespace", "metadata": tree{"name": name}}))
 }
 
 // get returns an object, or nil if there is none.

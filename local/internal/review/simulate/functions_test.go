@@ -48,7 +48,7 @@ func explained(t *testing.T, setup simulate.Setup, routeType, policy string) []*
 	q := simulate.Question{Setup: setup, Resource: storedPods, Object: []byte(storedPod)}
 	for _, fn := range setup.Functions {
 		rules := []config.Rule{{APIGroups: []string{""}, APIVersions: []string{"v1"}, Operations: []string{admission.Create}, Resources: []string{"pods"}}}
-		q.Webhooks = append(q.Webhooks, simulate.Webhook{Function: fn.Name, Route: "r", Type: routeType, Rules: rules, FailurePolicy: policy})
+		q.Webhooks = append(q.Webhooks, catalog.Webhook{Function: fn.Name, Route: "r", Type: routeType, Rules: rules, FailurePolicy: policy})
 	}
 	calls, err := simulate.Explain(t.Context(), q)
 	if err != nil {

@@ -10,8 +10,6 @@ import (
 
 	"github.com/admitfn/admitfn/shared/kube"
 
-	"github.com/admitfn/admitfn/shared/admission"
-
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -141,14 +139,9 @@ func (k kind) checkSpelling() error {
 }
 
 // Resource is one version of a kind that a cluster serves.
-type Resource snapshot.Resource
+type Resource = snapshot.Resource
 
-func (r Resource) kind() kind { return kind{r.APIVersion, r.Kind} }
-
-// ID returns the resource as a webhook's rules name it.
-func (r Resource) ID() admission.Resource {
-	return admission.Resource{Group: r.kind().group(), Version: path.Base(r.APIVersion), Resource: r.Name}
-}
+func kindOf(r Resource) kind { return kind{r.APIVersion, r.Kind} }
 
 // served is how a cluster serves a kind.
 type served struct {

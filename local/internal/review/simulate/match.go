@@ -6,20 +6,7 @@ import (
 	"slices"
 
 	"github.com/admitfn/admitfn/shared/admission/matchcondition"
-	"github.com/admitfn/admitfn/shared/config"
 )
-
-// Webhook is a function's route as an API server knows it.
-type Webhook struct {
-	Function, Route string
-	// Type is [config.Mutating] or [config.Validating].
-	Type                              string
-	Rules                             []config.Rule
-	NamespaceSelector, ObjectSelector config.Selector
-	MatchConditions                   []config.MatchCondition
-	FailurePolicy, ReinvocationPolicy string
-	Paused                            bool
-}
 
 // Step is one of the tests that an API server makes before it calls a webhook.
 type Step string
@@ -46,11 +33,11 @@ type Skip struct {
 
 // match returns nil if an API server would send the write to the webhook. The error
 // is for a condition that cannot be evaluated here, when no other step decides.
-func (h *Webhook) match(w *write) (*Skip, error) {
+func (h *hook) match(w *write) (*Skip, error) {
 	switch {
 	case !w.request.Matches(h.Rules):
 		return &Skip{Step: Rule}, nil
-	case h.Paused:
+	case h.Paused():
 		return &Skip{Step: Paused}, nil
 	}
 	ns := w.namespace
@@ -74,7 +61,7 @@ func (w *write) versions() []tree {
 }
 
 // unmetByObjects is empty if either the new or the old object meets the objectSelector.
-func (h *Webhook) unmetByObjects(w *write) (unmet string) {
+func (h *hook) unmetByObjects(w *write) (unmet string) {
 	if h.ObjectSelector.Empty() {
 		return ""
 	}
@@ -88,7 +75,7 @@ func (h *Webhook) unmetByObjects(w *write) (unmet string) {
 }
 
 // matchConditions lets a false condition win over one that fails, as an API server does.
-func (h *Webhook) matchConditions(w *write) (failed *Skip, unknown error) {
+func (h *hook) matchConditions(w *write) (failed *Skip, unknown error) {
 	if len(h.MatchConditions) == 0 {
 		return nil, nil
 	}

@@ -21,7 +21,7 @@ func TestMatchNamesTheFirstStepThatDropsARequest(t *testing.T) {
 	)
 	for name, c := range map[string]struct{ webhook, want string }{
 		"no rule":                         {`rules: [], matchConditions: [` + isFalse + `]`, "rule"},
-		"a pause before a selector":       {pods + `namespaceSelector: {matchLabels: {a: b}}, paused: true`, "paused"},
+		"a pause before a selector":       {pods + `namespaceSelector: {matchLabels: {a: b}}, matchConditions: [{name: admitfn-paused, expression: "false"}]`, "paused"},
 		"the requirement that is not met": {pods + `namespaceSelector: {matchLabels: {team: a}, matchExpressions: [{key: z, operator: Exists}]}`, "namespace-selector z"},
 		"the old object's labels count":   {pods + `objectSelector: {matchLabels: {age: old}}`, "sent"},
 		"neither object's labels fit":     {pods + `objectSelector: {matchLabels: {age: none}}`, "object-selector age=none"},
@@ -29,8 +29,8 @@ func TestMatchNamesTheFirstStepThatDropsARequest(t *testing.T) {
 		"a failure wins over the unknown": {pods + `matchConditions: [` + serverOnly + `,` + fails + `]`, "match-condition fails: no such key: absent"},
 		"Kubernetes' own library":         {pods + `matchConditions: [` + serverOnly + `]`, "the match condition server-only cannot be evaluated outside an API server: "},
 	} {
-		var h Webhook
-		if err := json.Unmarshal(admissiontest.JSON(t, "{"+c.webhook+"}"), &h, json.MatchCaseInsensitiveNames(true)); err != nil {
+		var h hook
+		if err := json.Unmarshal(admissiontest.JSON(t, "{"+c.webhook+"}"), &h.Webhook, json.MatchCaseInsensitiveNames(true)); err != nil {
 			t.Fatal(err)
 		}
 		skip, err := h.match(&write{

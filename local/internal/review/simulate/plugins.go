@@ -38,7 +38,7 @@ func newNamespace(name string, object tree) *namespace {
 }
 
 func (f facts) namespace(ctx context.Context, name string) (*namespace, error) {
-	object, err := f.get(ctx, namespacePath(name))
+	object, err := f.get(ctx, kube.NamespacePath(name))
 	if err != nil {
 		return nil, err
 	}

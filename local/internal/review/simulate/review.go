@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/admitfn/admitfn/shared/kube"
 	"github.com/admitfn/admitfn/shared/kube/snapshot"
 
 	"k8s.io/pod-security-admission/policy"
@@ -240,7 +241,7 @@ func (r *reviewer) admit(ctx context.Context, w *write, o *Outcome) (err error) 
 		}
 	}
 	if w.isNewPod() && !w.denied() {
-		if !w.namespace.given && r.disputed[namespacePath(w.namespace.name)] {
+		if !w.namespace.given && r.disputed[kube.NamespacePath(w.namespace.name)] {
 			w.lacks("the input gives the namespace %s different labels in different places; give the right one by --state", w.namespace.name)
 		}
 		err = checkPodSecurity(r.podSecurity, w, o)

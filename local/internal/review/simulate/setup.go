@@ -55,7 +55,7 @@ type Evidence struct {
 type function struct {
 	catalog.Enabled
 	Traits
-	webhooks     []Webhook
+	webhooks     []catalog.Webhook
 	unconfigured bool
 	env          admission.Env
 	// One that reads the cluster gets a server for each chain, since it may remember what it has read.
@@ -86,7 +86,11 @@ func (s Setup) prepare(warnFor ...config.Mode) (all []function, err error) {
 			if hasTraits {
 				route.MatchConditions = nil
 			}
-			fn.webhooks = append(fn.webhooks, fn.webhook(route))
+			webhook, err := catalog.NewWebhook(fn.Config, route, false)
+			if err != nil { // so it is deployed with bearer tokens
+				webhook.FailurePolicy = config.Fail
+			}
+			fn.webhooks = append(fn.webhooks, webhook)
 		}
 		if !fn.Config.Declaration.Need("cluster") {
 			if err := fn.start(); err != nil {
@@ -97,19 +101,6 @@ func (s Setup) prepare(warnFor ...config.Mode) (all []function, err error) {
 	}
 	slices.SortStableFunc(all, func(a, b function) int { return cmp.Compare(a.Config.Order, b.Config.Order) })
 	return all, nil
-}
-
-// webhook leaves out the match conditions that come from the settings, since the core and the selector decide the same.
-func (fn *function) webhook(route config.Route) Webhook {
-	policy, err := fn.Config.RegisteredFailurePolicy(route, false)
-	if err != nil { // so it is deployed with bearer tokens
-		policy = config.Fail
-	}
-	return Webhook{
-		Function: fn.Name, Route: route.Name, Type: route.Type, Rules: route.Rules,
-		NamespaceSelector: fn.Config.NamespacesOf(route), ObjectSelector: route.ObjectSelector, MatchConditions: route.MatchConditions,
-		FailurePolicy: policy, ReinvocationPolicy: route.ReinvocationPolicy,
-	}
 }
 
 func (fn *function) start() (err error) {

@@ -76,8 +76,7 @@ func (c chain) essenceOf(e *entry) tree {
 // selectsBy reports whether a namespace's label can decide whether some function is called.
 func (c chain) selectsBy(key string) bool {
 	return key != config.NamespaceNameLabel && slices.ContainsFunc(c, func(h *hook) bool {
-		_, matched := h.NamespaceSelector.MatchLabels[key]
-		return matched || slices.ContainsFunc(h.NamespaceSelector.MatchExpressions, func(r config.Requirement) bool { return r.Key == key })
+		return slices.ContainsFunc(h.NamespaceSelector.Requirements(), func(r config.Requirement) bool { return r.Key == key })
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/admitfn/admitfn/local/internal/catalog"
 	"github.com/admitfn/admitfn/shared/admission"
 	"github.com/admitfn/admitfn/shared/kube"
 )
@@ -30,7 +31,7 @@ type Stored struct {
 }
 
 // HasPodTemplate reports whether a resource is a kind of workload whose pods can be simulated.
-func HasPodTemplate(r Resource) bool { return r.kind().template() != nil }
+func HasPodTemplate(r Resource) bool { return kindOf(r).template() != nil }
 
 // Inspector puts a cluster's stored objects to the functions. It is safe for concurrent use.
 type Inspector struct {
@@ -42,7 +43,7 @@ type Inspector struct {
 func NewInspector(setup Setup) (*Inspector, error) {
 	functions, err := setup.prepare()
 	for i, fn := range functions {
-		functions[i].webhooks = slices.DeleteFunc(fn.webhooks, func(w Webhook) bool { return w.Route == fn.OnlyWarns })
+		functions[i].webhooks = slices.DeleteFunc(fn.webhooks, func(w catalog.Webhook) bool { return w.Route == fn.OnlyWarns })
 	}
 	return &Inspector{setup.Cluster, functions}, err
 }
@@ -70,7 +71,7 @@ func (in *Inspector) Inspect(ctx context.Context, of *admission.Meta, resources 
 		for _, object := range objects {
 			// In a kind that we do not know, the same phases may mean something else.
 			phase := object.at("status").text("phase")
-			hasFinished := r.kind().known() && r.Namespaced && slices.Contains([]string{"Succeeded", "Failed"}, phase)
+			hasFinished := kindOf(r).known() && r.Namespaced && slices.Contains([]string{"Succeeded", "Failed"}, phase)
 			if object.at("metadata")["deletionTimestamp"] == nil && !hasFinished {
 				visit(c.inspect(ctx, r, object, ns))
 			}
@@ -94,7 +95,7 @@ func (c chain) inspect(ctx context.Context, r Resource, object tree, ns *namespa
 	}
 	owner := controllerKind(object).name
 	isChild := owner == "Deployment" || owner == "Rollout"
-	w.ofWorkload = isChild || (r.kind() == podKind && owner != "")
+	w.ofWorkload = isChild || (kindOf(r) == podKind && owner != "")
 	s.Answers = admit(w)
 
 	holds := func(condition string) bool {
@@ -103,7 +104,7 @@ func (c chain) inspect(ctx context.Context, r Resource, object tree, ns *namespa
 	hasFinished := holds("Complete") || holds("Failed")
 	s.MakesPods = HasPodTemplate(r) && !isChild && !hasFinished
 	if s.MakesPods && s.Err == nil {
-		for _, pod := range r.kind().podCreations(object, s.Name, ns) {
+		for _, pod := range kindOf(r).podCreations(object, s.Name, ns) {
 			pod.runPlugins(ctx)
 			s.PodAnswers = admit(pod)
 		}
@@ -114,7 +115,7 @@ func (c chain) inspect(ctx context.Context, r Resource, object tree, ns *namespa
 // creation returns the write that would create a stored object now. The requester is known only where it is a controller.
 func creation(r Resource, object tree, ns *namespace) *write {
 	object["apiVersion"], object["kind"] = r.APIVersion, r.Kind // the items of a list have neither
-	w := &write{kind: r.kind(), namespace: ns, draft: draft{tree: object}}
+	w := &write{kind: kindOf(r), namespace: ns, draft: draft{tree: object}}
 	w.locate(r.Name)
 	w.draft = draft{raw: w.json()} // patches leave the caller's tree alone
 	if w.kind == podKind {

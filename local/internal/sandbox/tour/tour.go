@@ -113,7 +113,7 @@ func (s stop) create(ctx context.Context, namespace string, head metav1.PartialO
 		// The audit trigger makes the namespace a moment later, unless its settings rule that out.
 		waiting, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
-		_ = sandbox.Retry(waiting, func() error { return s.Admin.Kube().Get(ctx, kube.Path("v1", "namespaces", "", namespace), nil) })
+		_ = sandbox.Retry(waiting, func() error { return s.Admin.Kube().Get(ctx, kube.NamespacePath(namespace), nil) })
 		s.say("sent", "the same again, as a GitOps tool would")
 		reply, err = s.Admin.Create(ctx, namespace, object, false)
 	case reply.Code == http.StatusCreated && head.Kind == "DataVolume":
