@@ -65,34 +65,35 @@ func TestWhatFluxAndArgoCDPointToIsRenderedOnceAsTheyWould(t *testing.T) {
 		state, want string
 	}{
 		"a target namespace": {files: files{"ks.yaml": flux("x", "path: ./app, targetNamespace: x") + flux("z", "path: app, targetNamespace: z"), "app/a.yaml": plain + app("b", "i"), "app/values.yaml": "a: 1"},
-			want: "[x/a=i@app/a.yaml:1 x/b=i@app/a.yaml:1 z/a=i@app/a.yaml:1 z/b=i@app/a.yaml:1]"},
+			want: "[x/a=i@app/a.yaml:2 x/b=i@app/a.yaml:11 z/a=i@app/a.yaml:2 z/b=i@app/a.yaml:11]"},
+		"a prefix": {files: files{"ks.yaml": flux("x", "path: app, namePrefix: p-"), "app/a.yaml": plain}, want: "[/p-a=i@app/a.yaml:2]"},
 		"edits to a kustomization": {files: files{"ks.yaml": flux("x", "path: app, targetNamespace: x, namePrefix: p-, images: [{name: i, newTag: '2'}], components: [../more]"),
 			"app/kustomization.yaml": overlay, "app/a.yaml": plain, "more/kustomization.yaml": "kind: Component\nresources: [b.yaml]", "more/b.yaml": app("b", "k")},
 			want: "[x/p-a=j:2@app/kustomization.yaml:1 x/p-b=k@app/kustomization.yaml:1]"},
 		"a parent's patch to its child": {files: files{"apps/ks.yaml": flux("child", "path: app"), "app/a.yaml": plain,
 			"z/ks.yaml": flux("parent", `path: apps, patches: [{target: {kind: Kustomization}, patch: "{kind: Kustomization, metadata: {name: _}, spec: {`+strings.ReplaceAll(setImage, `"`, `\"`)+`}}"}]`)},
-			want: "[/a=patched@app/a.yaml:1]"},
+			want: "[/a=patched@app/a.yaml:2]"},
 		"a cluster that applies itself": {files: files{"cluster/sync/kustomization.yaml": "resources: [ks.yaml]", "cluster/sync/ks.yaml": flux("self", "path: cluster"), "cluster/a.yaml": plain},
-			want: "[/a=i@cluster/a.yaml:1]"},
+			want: "[/a=i@cluster/a.yaml:2]"},
 		"two clusters with their own variables": {files: files{"dev/ks.yaml": flux("x", fromVars), "dev/vars.yaml": fmt.Sprintf(vars, "1"), "prod/ks.yaml": flux("x", fromVars) + fmt.Sprintf(vars, "2"), "app/a.yaml": tagged},
-			want: "[/a=i:1@app/a.yaml:1] [/a=i:2@app/a.yaml:1]"},
+			want: "[/a=i:1@app/a.yaml:2] [/a=i:2@app/a.yaml:2]"},
 		"two clusters in one folder": {files: files{"ks.yaml": flux("dev", "path: app, postBuild: {substitute: {TAG: '1'}}") + flux("prod", "path: app, postBuild: {substitute: {TAG: '2'}}"), "app/a.yaml": tagged},
-			want: "[/a=i:1@app/a.yaml:1] [/a=i:2@app/a.yaml:1]"},
+			want: "[/a=i:1@app/a.yaml:2] [/a=i:2@app/a.yaml:2]"},
 		"variables that a sibling applies": {files: files{"ks.yaml": flux("x", fromVars) + flux("v", "path: vars, postBuild: {substitute: {V: '3'}}"), "vars/v.yaml": fmt.Sprintf(vars, "v${V}"), "app/a.yaml": tagged},
-			want: "[/a=i:v3@app/a.yaml:1]"},
-		"defaults and escapes": {files: files{"ks.yaml": flux("x", "path: app, postBuild: {substitute: {A: b}}"), "app/a.yaml": app("a", "${I:=i}-${A^^}-$${KEPT}")}, want: "[/a=i-B-${KEPT}@app/a.yaml:1]"},
-		"no substitution":      {files: files{"ks.yaml": flux("x", "path: app"), "app/a.yaml": app("a", "${I:=i}")}, want: "[/a=${I:=i}@app/a.yaml:1]"},
+			want: "[/a=i:v3@app/a.yaml:2]"},
+		"defaults and escapes": {files: files{"ks.yaml": flux("x", "path: app, postBuild: {substitute: {A: b}}"), "app/a.yaml": app("a", "${I:=i}-${A^^}-$${KEPT}")}, want: "[/a=i-B-${KEPT}@app/a.yaml:2]"},
+		"no substitution":      {files: files{"ks.yaml": flux("x", "path: app"), "app/a.yaml": app("a", "${I:=i}")}, want: "[/a=${I:=i}@app/a.yaml:2]"},
 		"a variable with no value": {files: files{"ks.yaml": flux("x", "path: app, postBuild: {substitute: {A: b}}"), "app/a.yaml": tagged},
-			want: "[/a=i:${TAG}@app/a.yaml:1] the value of ${TAG} is not known; give its ConfigMap or Secret"},
+			want: "[/a=i:${TAG}@app/a.yaml:2] the value of ${TAG} is not known; give its ConfigMap or Secret"},
 		"a default that an absent ConfigMap may beat": {files: files{"ks.yaml": flux("x", fromVars), "app/a.yaml": app("a", "i:${TAG:=1}")},
-			want: "[/a=i:1@app/a.yaml:1] the value of ${TAG} is not known; give ConfigMap/vars by --state"},
+			want: "[/a=i:1@app/a.yaml:2] the value of ${TAG} is not known; give ConfigMap/vars by --state"},
 		"a value that it may beat": {files: files{"ks.yaml": flux("x", "path: app, postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: gone}]}") + fmt.Sprintf(vars, "1"), "app/a.yaml": tagged},
-			want: "[/a=i:${TAG}@app/a.yaml:1] the value of ${TAG} is not known; give Secret/gone by --state"},
-		"an encrypted variable": {files: files{"ks.yaml": flux("x", fromVault) + fmt.Sprintf(secret, "ENC[x]"), "app/a.yaml": tagged}, want: "[/a=i:${TAG}@app/a.yaml:1] the value of ${TAG} is not known;"},
-		"its stand-in":          {files: files{"ks.yaml": flux("x", fromVault) + fmt.Sprintf(secret, "ENC[x]"), "app/a.yaml": tagged}, state: fmt.Sprintf(secret, "NA=="), want: "[/a=i:4@app/a.yaml:1]"},
+			want: "[/a=i:${TAG}@app/a.yaml:2] the value of ${TAG} is not known; give Secret/gone by --state"},
+		"an encrypted variable": {files: files{"ks.yaml": flux("x", fromVault) + fmt.Sprintf(secret, "ENC[x]"), "app/a.yaml": tagged}, want: "[/a=i:${TAG}@app/a.yaml:2] the value of ${TAG} is not known;"},
+		"its stand-in":          {files: files{"ks.yaml": flux("x", fromVault) + fmt.Sprintf(secret, "ENC[x]"), "app/a.yaml": tagged}, state: fmt.Sprintf(secret, "NA=="), want: "[/a=i:4@app/a.yaml:2]"},
 		"a generated artifact": {files: files{"apps/prod/a.yaml": plain, "ks.yaml": strings.Replace(flux("x", "path: ./prod, targetNamespace: x"), "GitRepository, name: flux-system", "ExternalArtifact, name: apps", 1) +
 			"---\n{apiVersion: source.extensions.fluxcd.io/v1beta1, kind: ArtifactGenerator, metadata: {name: g}, spec: {sources: [{alias: r, kind: GitRepository, name: flux-system}],\n" +
-			"  artifacts: [{name: apps, copy: [{from: '@r/apps/**', to: '@artifact/'}]}]}}"}, want: "[x/a=i@apps/prod/a.yaml:1]"},
+			"  artifacts: [{name: apps, copy: [{from: '@r/apps/**', to: '@artifact/'}]}]}}"}, want: "[x/a=i@apps/prod/a.yaml:2]"},
 		"a path elsewhere":     {files: files{"ks.yaml": flux("x", "path: gone")}, want: "the path gone is not in this repository; give its source"},
 		"a path out of bounds": {files: files{"ks.yaml": flux("x", "path: ../out"), "../out/a.yaml": plain}, want: "the path ../out is not in this repository;"},
 		"a patch on its own":   {files: files{"ks.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: x}}"}, want: "error: ks.yaml:1: Kustomization x: it has no source"},
@@ -127,7 +128,7 @@ func TestWhatADeployerPointsToCanBeExcluded(t *testing.T) {
 	checkout(t, map[string]string{
 		"ks.yaml": flux("x", "path: apps") + argo("z", "path: old/plugin, plugin: {}"), "apps/a.yaml": app("a", "i"), "apps/old/b.yaml": app("b", "i"), "old/plugin/c.yaml": app("c", "i"),
 	})
-	if got, want := applied(t, Options{Exclude: []string{"old"}}), "[/a=i@apps/a.yaml:1]"; got != want {
+	if got, want := applied(t, Options{Exclude: []string{"old"}}), "[/a=i@apps/a.yaml:2]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -56,6 +56,7 @@ func (l *loader) renderKustomization(ctx context.Context, at location, request b
 	into.sources = append(into.sources, result.Read...)
 
 	shown := at.shown(cmp.Or(file, at.path))
+	lines := at.linesOf(result.Objects)
 	for _, built := range result.Objects {
 		origin, first := shown, len(into.Objects)
 		if built.Origin != "" {
@@ -63,8 +64,10 @@ func (l *loader) renderKustomization(ctx context.Context, at location, request b
 		}
 		into.Read(origin, bytes.NewReader(built.Text))
 		for i := first; i < len(into.Objects); i++ {
-			into.Objects[i].Guesses = append(into.Objects[i].Guesses, built.Guesses...)
-			into.Objects[i].Place(origin, 1)
+			o := &into.Objects[i]
+			written := strings.TrimSuffix(strings.TrimPrefix(o.Name, request.Edits.NamePrefix), request.Edits.NameSuffix)
+			o.Guesses = append(o.Guesses, built.Guesses...)
+			o.Place(origin, cmp.Or(lines[built.Origin][o.Kind+"/"+written], 1))
 		}
 	}
 	if slices.Contains(into.Encrypted, shown) { // name the files themselves
@@ -74,6 +77,21 @@ func (l *loader) renderKustomization(ctx context.Context, at location, request b
 		}
 	}
 	return result.failure(err)
+}
+
+// linesOf returns the line of each object in the origins of some, by origin and Kind/name. kustomize keeps no lines.
+func (at location) linesOf(objects []builtObject) map[string]map[string]int {
+	lines := map[string]map[string]int{"": {}}
+	for _, built := range objects {
+		if lines[built.Origin] != nil {
+			continue
+		}
+		lines[built.Origin] = map[string]int{}
+		for _, o := range at.readFound(at.join(built.Origin)).Objects {
+			lines[built.Origin][o.Kind+"/"+o.Name] = o.Line
+		}
+	}
+	return lines
 }
 
 // notAFile is what kustomize says of each folder that it passes through on the way to an error.
