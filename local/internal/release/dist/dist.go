@@ -14,8 +14,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/admitfn/admitfn/shared/admission"
 )
@@ -51,13 +54,11 @@ func (s Source) Build(ctx context.Context, opts Options) (string, error) {
 	if len(opts.Functions) == 0 {
 		opts.Functions = slices.Sorted(maps.Keys(s.functions))
 	}
-	files, name := tree{}, "admitfn-"+version
-	for i, function := range opts.Functions {
-		opts.Progress(fmt.Sprintf("building %s (%d of %d)", function, i+1, len(opts.Functions)))
-		if err := s.functions[function].build(ctx, version, files); err != nil {
-			return "", err
-		}
+	files, err := s.zips(ctx, opts, version)
+	if err != nil {
+		return "", err
 	}
+	name := "admitfn-" + version
 	if files[name+".tar.gz"], err = s.archive(name, files); err != nil {
 		return "", err
 	}
@@ -75,6 +76,23 @@ func (s Source) Build(ctx context.Context, opts Options) (string, error) {
 		}
 	}
 	return filepath.Join(opts.Out, name+".tar.gz"), files.write(opts.Out)
+}
+
+// zips builds functions side by side, since linking and packing each keep only one processor busy.
+func (s Source) zips(ctx context.Context, opts Options, version string) (tree, error) {
+	all, zips := tree{}, make([]tree, len(opts.Functions))
+	builds, ctx := errgroup.WithContext(ctx)
+	builds.SetLimit(runtime.GOMAXPROCS(0))
+	for i, function := range opts.Functions {
+		zips[i] = tree{}
+		builds.Go(func() error { return s.functions[function].build(ctx, version, zips[i]) })
+		opts.Progress(fmt.Sprintf("building %s (%d of %d)", function, i+1, len(opts.Functions)))
+	}
+	err := builds.Wait()
+	for _, own := range zips {
+		maps.Copy(all, own)
+	}
+	return all, err
 }
 
 var notInAVersion = regexp.MustCompile(`[^\w.+-]`)
