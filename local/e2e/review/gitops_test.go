@@ -88,6 +88,11 @@ func TestAChartIsRenderedAsItsDeployToolWould(t *testing.T) {
 			want: "1 admitfn review: the values in Secret/gone are not known; give it by --state, with stand-ins for what is secret team/web=own-own-own"},
 		"its valuesFiles":   {files: files{"r.yaml": helmRelease(chart + ", valuesFiles: [prod.yaml]}}"), "prod.yaml": "{a: file, c: file}"}, want: "0 team/web=file--file"},
 		"its postRenderers": {files: files{"r.yaml": helmRelease(fromGit + ", postRenderers: [{kustomize: {patches: " + patch + "}}]")}, want: "0 team/patched=own-own-own"},
+		"those of its earlier versions": {files: files{"r.yaml": helmRelease(fromGit + ", postRenderers: [{kustomize: {" +
+			"patchesStrategicMerge: [{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: c, image: merged}]}}], " +
+			"patchesJson6902: [{target: {kind: Pod}, patch: [{op: replace, path: /metadata/name, value: patched}]}]}}]")}, want: "0 team/patched=merged"},
+		"an Application's capabilities": {files: files{"a.yaml": application("source: {" + source + ", helm: {kubeVersion: 1.31.0, apiVersions: [acme.io/v1]}}"),
+			"chart/templates/pod.yaml": fmt.Sprintf(image, `{{ .Capabilities.KubeVersion.Minor }}-{{ .Capabilities.APIVersions.Has "acme.io/v1" }}`)}, want: "0 team/p=31-true"},
 		"an Application": {files: files{"chart/prod.yaml": "{a: file, b: file}", "a.yaml": application("source: {" + source +
 			", helm: {valueFiles: [prod.yaml, gone.yaml], ignoreMissingValueFiles: true, valuesObject: {b: inline, c: inline}, parameters: [{name: c, value: '$ARGOCD_APP_NAME,2'}]}}")}, want: "0 team/web=file-inline-web,2"},
 		"its other source's values": {files: files{"env/prod.yaml": "a: ref", "a.yaml": application("sources: [{repoURL: 'https://example.com/r.git', ref: v}, {" + source +
@@ -99,7 +104,7 @@ func TestAChartIsRenderedAsItsDeployToolWould(t *testing.T) {
 		"a dependency next door": {files: files{"top/Chart.yaml": chartFile("top") + "dependencies: [{name: shop, version: 1.0.0, repository: 'file://../chart'}]", "top/values.yaml": "shop: {a: top}"},
 			want: "0 default/shop=own-own-own default/top=top-own-own"},
 		"the kinds that a cluster serves": {files: files{"chart/templates/pod.yaml": fmt.Sprintf(image, `{{ .Capabilities.APIVersions.Has "batch/v1/CronJob" }}-{{ .Capabilities.KubeVersion.Minor }}`)},
-			want: "0 default/p=true-34"},
+			want: "0 default/p=true-37"},
 		"and those of this one": {files: files{"chart/templates/pod.yaml": fmt.Sprintf(image, `{{ .Capabilities.APIVersions.Has "cdi.kubevirt.io/v1beta1/DataVolume" }}`)},
 			flags: "--kubeconfig " + env.Kubeconfig, want: "0 default/p=true"},
 	} {

@@ -13,6 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/admitfn/admitfn/local/internal/manifest"
@@ -69,6 +72,14 @@ func Enable(fn admission.Function, settings jsontext.Value) (Enabled, error) {
 	cfg, err := fn.Configure(settings)
 	if err != nil {
 		return Enabled{}, err
+	}
+	// An API server would refuse to register a malformed label. The function is spared this library.
+	var given struct {
+		Selector *metav1.LabelSelector `json:"namespaceSelector"`
+	}
+	_ = json.Unmarshal(settings, &given) // its shape has been checked
+	if _, err := metav1.LabelSelectorAsSelector(given.Selector); err != nil {
+		return Enabled{}, config.Errorf(fn.Name+".namespaceSelector", "%w", err)
 	}
 	return Enabled{fn, settings, cfg}, nil
 }

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/admitfn/admitfn/shared/kube/snapshot"
 
@@ -48,6 +51,8 @@ type Document struct {
 	// text is the source from Line on, for finding a value's line. rendered says that it is not the file's.
 	text     []byte
 	rendered bool
+	// item is set in place of text for an item of a list, and gives its part of the list's tree.
+	item func() *yaml.Node
 }
 
 // Place puts the document on a line of the file that it was rendered from.
@@ -65,6 +70,8 @@ type Object struct {
 	Unfollowed []string
 	// InBase says that overlays build on its kustomization, and may supply what it lacks.
 	InBase bool
+	// AlsoInput marks an object of the state whose file is under review. It is a fact for the others, but not for itself.
+	AlsoInput bool
 }
 
 // Set is the result of reading: every object, and every fault, in input order.
@@ -173,10 +180,17 @@ func (d Document) items(at jsontext.Pointer, array jsontext.Value) (items []Docu
 	var values []jsontext.Value
 	_ = json.Unmarshal(array, &values) // it is known to be one
 	list, _ := d.locate(at)
+	hasLines := d.text != nil && !d.rendered && list != nil
+	// The tree is too large to keep, so it is parsed again if an item has a fault.
+	again := sync.OnceValues(func() (*yaml.Node, int) { return d.locate(at) })
 	for i, value := range values {
 		item := Document{File: d.File, Line: d.Line, JSON: value}
-		if list != nil && len(list.Content) == len(values) && !d.rendered {
+		if hasLines && len(list.Content) == len(values) {
 			item.Line += list.Content[i].Line - 1
+			item.item = func() *yaml.Node {
+				list, _ := again()
+				return list.Content[i]
+			}
 		}
 		items = append(items, item)
 	}

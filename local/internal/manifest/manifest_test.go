@@ -131,7 +131,7 @@ var broken = []struct{ name, text, want string }{
 	{"a control character", head + "a: \x01\n", "f:4: not valid YAML: control characters"},
 	{"another encoding", head + "a: caf\xe9\n", "f:6: the text is not UTF-8"},
 	{"UTF-16 with no byte order mark", "k\x00i\x00n\x00d\x00:\x00", "f:4: the text is not UTF-8"},
-	{"an unrendered template", head + "a: {{ .Values.a }}\n", "f:4: not valid YAML: invalid map key"},
+	{"an unrendered template", head + "a: {{ .Values.a }}\n", "f:6: not valid YAML: a key is a mapping, as in a template's {{ }}; render it first"},
 	{"a missing marker", head + head, `f:7: the key "kind" is given twice`},
 	{"infinity", head + "a: .inf\n", "f:4: not valid YAML: json: unsupported value: +Inf"},
 	{"a merge of text", head + "<<: a\n", "f:4: not valid YAML: map merge requires map"},

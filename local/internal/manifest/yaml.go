@@ -158,6 +158,10 @@ func (d Document) checkKeys(root *yaml.Node, settings bool) *Error {
 			switch {
 			case key.Tag == "!!merge":
 				n.Content = slices.Concat(n.Content[i:i+2], n.Content[:i], n.Content[i+2:])
+			case key.Kind == yaml.MappingNode:
+				fault := d.errorAt(key.Line, errors.New("not valid YAML: a key is a mapping, as in a template's {{ }}; render it first"))
+				fault.Foreign = !resemblesManifest(d.text)
+				return fault
 			case seen[key.Value] && (settings || startsObject):
 				return d.errorAt(key.Line, fmt.Errorf("the key %q is given twice", key.Value))
 			}
@@ -240,8 +244,14 @@ func (d Document) errorAt(line int, cause error) *Error {
 
 // locate returns the node at a pointer, or nil, and the line of the last step that was found.
 func (d Document) locate(at jsontext.Pointer) (n *yaml.Node, line int) {
-	line = 1
-	n, _ = nodes(d.text) // JSON that is no YAML keeps its first line
+	first := 1
+	if d.item != nil {
+		n = d.item()
+		first = n.Line
+	} else {
+		n, _ = nodes(d.text) // JSON that is no YAML keeps its first line
+	}
+	line = first
 	for token := range at.Tokens() {
 		parent := cmp.Or(n, &yaml.Node{})
 		n = nil
@@ -254,5 +264,5 @@ func (d Document) locate(at jsontext.Pointer) (n *yaml.Node, line int) {
 			}
 		}
 	}
-	return n, line
+	return n, line - first + 1
 }

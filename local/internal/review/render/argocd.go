@@ -32,11 +32,11 @@ type argoSource struct {
 }
 
 type argoHelm struct {
-	ReleaseName, Namespace, Values string
-	ValuesObject                   json.RawMessage
-	ValueFiles                     []string
-	IgnoreMissingValueFiles        bool
-	Parameters                     []struct {
+	ReleaseName, Namespace, Values, KubeVersion string
+	ValuesObject                                json.RawMessage
+	ValueFiles, APIVersions                     []string
+	IgnoreMissingValueFiles                     bool
+	Parameters                                  []struct {
 		Name, Value string
 		ForceString bool
 	}
@@ -130,6 +130,12 @@ func (a *application) release(ctx context.Context, f *follower, d *deployer, h a
 	}
 	r.values = append(r.values, []byte(h.Values))
 
+	if h.KubeVersion != "" {
+		r.flags = append(r.flags, "--kube-version="+h.KubeVersion)
+	}
+	for _, apiVersion := range h.APIVersions {
+		r.flags = append(r.flags, "--api-versions="+apiVersion)
+	}
 	for _, p := range h.Parameters {
 		flag, value := "--set=", environment.Replace(p.Value)
 		if p.ForceString {

@@ -4,39 +4,80 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/admitfn/admitfn/local/internal/manifest"
 )
 
-// byCluster joins the groups that go to one cluster, so that their workloads meet. Two that give
-// different versions of one object cannot go to the same, whatever their folders suggest.
+// cluster is what is taken to be applied to one.
+type cluster struct {
+	name    string
+	objects []manifest.Object
+	// held has each object that has a name, by its [identity].
+	held map[string]manifest.Object
+}
+
+// byCluster joins the groups that go to one cluster, so that their workloads meet. A folder of deployers may stand
+// for a cluster, and so is joined first. It then joins the others too, unless it is a base or gives another version of some object.
 func byCluster(groups []*group) (all [][]manifest.Object) {
-	var clusters []string
-	var held []map[string][]byte
-	identity := func(o manifest.Object) string {
-		return strings.Join([]string{o.APIVersion, o.Kind, o.Namespace, o.Name}, " ")
-	}
+	var folders, clusters []*cluster
 	for _, g := range groups {
-		i := 0
-		differs := func(o manifest.Object) bool {
-			had := held[i][identity(o)]
-			return o.Name != "" && had != nil && !bytes.Equal(had, o.JSON)
+		folders = join(folders, g.cluster, g.Objects)
+	}
+	for _, folder := range folders {
+		isBase := slices.ContainsFunc(folder.objects, func(o manifest.Object) bool { return o.InBase })
+		if filepath.IsAbs(folder.name) && !isBase {
+			folder.name = "."
 		}
-		for i < len(all) && (clusters[i] != g.cluster || slices.ContainsFunc(g.Objects, differs)) {
-			i++
-		}
-		if i == len(all) {
-			all, clusters, held = append(all, nil), append(clusters, g.cluster), append(held, map[string][]byte{})
-		}
-		for _, o := range g.Objects {
-			if had, found := held[i][identity(o)]; !found || !bytes.Equal(had, o.JSON) {
-				all[i], held[i][identity(o)] = append(all[i], o), o.JSON
-			}
-		}
+		clusters = join(clusters, folder.name, folder.objects)
+	}
+	for _, c := range clusters {
+		all = append(all, c.objects)
 	}
 	return all
+}
+
+// join adds objects to the first cluster of that name that has no other version of any, or else to a new one.
+func join(clusters []*cluster, name string, objects []manifest.Object) []*cluster {
+	i := slices.IndexFunc(clusters, func(c *cluster) bool { return c.name == name && !slices.ContainsFunc(objects, c.hasOther) })
+	if i < 0 {
+		i, clusters = len(clusters), append(clusters, &cluster{name: name, held: map[string]manifest.Object{}})
+	}
+	c := clusters[i]
+	c.objects = append(c.objects, slices.DeleteFunc(slices.Clone(objects), c.has)...)
+	for _, o := range objects {
+		if o.Name != "" {
+			c.held[identity(o)] = o
+		}
+	}
+	return clusters
+}
+
+func (c *cluster) has(o manifest.Object) bool {
+	held, found := c.held[identity(o)]
+	return found && bytes.Equal(held.JSON, o.JSON)
+}
+
+func (c *cluster) hasOther(o manifest.Object) bool {
+	held, found := c.held[identity(o)]
+	return found && !bytes.Equal(essence(held), essence(o))
+}
+
+func identity(o manifest.Object) string {
+	return strings.Join([]string{o.APIVersion, o.Kind, o.Namespace, o.Name}, " ")
+}
+
+var podSecurityLabel = regexp.MustCompile(`"pod-security\.kubernetes\.io/[^,}]*`)
+
+// essence leaves out most of a Namespace, since applications that share one often each bring their own.
+func essence(o manifest.Object) []byte {
+	if o.Kind == "Namespace" {
+		return bytes.Join(podSecurityLabel.FindAll(o.JSON, -1), nil)
+	}
+	return o.JSON
 }
 
 // reference is an object that one of Flux's may name.

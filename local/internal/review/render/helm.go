@@ -22,20 +22,22 @@ import (
 const chartFile = "Chart.yaml"
 
 // assumedVersion is the Kubernetes that charts are told of if nothing names the cluster's. Helm's own default depends on its build.
-const assumedVersion = "v1.34.0"
+const assumedVersion = "v1.37.0"
 
 // stableKinds returns what every supported cluster serves and charts ask for. Alone, helm template knows versions but no kind.
 func stableKinds() (all []snapshot.Resource) {
 	for apiVersion, kinds := range map[string]string{
-		"v1":                              "ConfigMap Endpoints Pod Secret Service ServiceAccount PersistentVolumeClaim",
+		"v1":                              "ConfigMap Endpoints LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount",
 		"admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
 		"apiextensions.k8s.io/v1":         "CustomResourceDefinition",
 		"apiregistration.k8s.io/v1":       "APIService",
 		"apps/v1":                         "DaemonSet Deployment ReplicaSet StatefulSet",
 		"autoscaling/v2":                  "HorizontalPodAutoscaler",
 		"batch/v1":                        "CronJob Job",
+		"coordination.k8s.io/v1":          "Lease",
 		"discovery.k8s.io/v1":             "EndpointSlice",
 		"networking.k8s.io/v1":            "Ingress IngressClass NetworkPolicy",
+		"node.k8s.io/v1":                  "RuntimeClass",
 		"policy/v1":                       "PodDisruptionBudget",
 		"rbac.authorization.k8s.io/v1":    "ClusterRole ClusterRoleBinding Role RoleBinding",
 		"scheduling.k8s.io/v1":            "PriorityClass",
@@ -128,6 +130,11 @@ func (l *loader) renderChart(ctx context.Context, at location, r release, into *
 		return at.shown(at.join(below))
 	})
 	into.Objects = slices.DeleteFunc(into.Objects, func(o manifest.Object) bool { return excluded[o.File] })
+	for i, o := range into.Objects {
+		if filepath.Base(o.File) == chartFile { // helm does not name the source of each object in crds/
+			into.Objects[i].Place(o.File, 1)
+		}
+	}
 	into.Errors = slices.DeleteFunc(into.Errors, func(err *manifest.Error) bool { return excluded[err.File] })
 	return nil
 }

@@ -25,7 +25,29 @@ type helmRelease struct {
 	Values        json.RawMessage
 	ValuesFrom    []dataRef
 	Test          struct{ Enable bool }
-	PostRenderers []struct{ Kustomize types.Kustomization }
+	PostRenderers []struct{ Kustomize postRenderer }
+}
+
+type postRenderer struct {
+	Patches []types.Patch
+	Images  []types.Image
+	// The versions before v2 have these too.
+	PatchesStrategicMerge []json.RawMessage
+	PatchesJSON6902       []struct {
+		Target *types.Selector
+		Patch  json.RawMessage
+	}
+}
+
+func (r postRenderer) edits() types.Kustomization {
+	edits := types.Kustomization{Patches: slices.Clone(r.Patches), Images: r.Images}
+	for _, patch := range r.PatchesStrategicMerge {
+		edits.Patches = append(edits.Patches, types.Patch{Patch: string(patch)})
+	}
+	for _, p := range r.PatchesJSON6902 {
+		edits.Patches = append(edits.Patches, types.Patch{Patch: string(p.Patch), Target: p.Target})
+	}
+	return edits
 }
 
 // chartSpec is the spec of Flux's HelmChart.
@@ -97,7 +119,7 @@ func (h *helmRelease) render(ctx context.Context, f *follower, d *deployer, spec
 	err := f.renderChart(ctx, at, r, into)
 	for _, renderer := range h.PostRenderers {
 		if err == nil {
-			into.Objects, err = f.postRender(ctx, into.Objects, types.Kustomization{Patches: renderer.Kustomize.Patches, Images: renderer.Kustomize.Images})
+			into.Objects, err = f.postRender(ctx, into.Objects, renderer.Kustomize.edits())
 		}
 	}
 	return err

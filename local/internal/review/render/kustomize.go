@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -38,19 +39,14 @@ func rendersItself(folder string) bool {
 // Its objects are placed in its kustomization or, if that is generated, in their own files.
 func (l *loader) renderKustomization(ctx context.Context, at location, request buildRequest, into *group) error {
 	file := kustomizationIn(at.path)
-	// For a folder that gives nothing, any of these may be a patch, and so must not be judged on its own.
-	beside := func() []string {
-		files, _ := at.files(func(folder string) bool { return kustomizationIn(folder) != "" }) // what cannot be read is reported when it is searched
-		return slices.DeleteFunc(files, func(file string) bool { return !mayBeManifest(file) })
-	}
 	if _, err := at.resolve(file); err == nil && firstDocument[metav1.TypeMeta](file).Kind == types.ComponentKind {
-		into.sources = append(into.sources, beside()...)
+		into.sources = append(into.sources, at.namedBy(file)...)
 		return nil
 	}
 	request.Folder, request.Bounds, request.Generate = at.path, at.bounds, file == ""
 	result, err := l.build(ctx, request)
 	if err != nil || result.Error != "" {
-		result.Read = append(result.Read, beside()...)
+		result.Read = append(result.Read, at.namedBy(file)...)
 		into.Objects = append(into.Objects, at.deployersAmong(result.Read)...)
 	}
 	into.sources = append(into.sources, result.Read...)
@@ -77,6 +73,32 @@ func (l *loader) renderKustomization(ctx context.Context, at location, request b
 		}
 	}
 	return result.failure(err)
+}
+
+var fileName = regexp.MustCompile(`[^\s/"',=\[\]{}]+`)
+
+// namedBy returns the manifests in a folder that its kustomization mentions, itself or through one of them, or all
+// if it has none. Where the folder gives nothing, any of these may be a patch, and so must not be judged on its own.
+func (at location) namedBy(kustomization string) []string {
+	files, _ := at.files(func(folder string) bool { return kustomizationIn(folder) != "" }) // what cannot be read is reported when it is searched
+	files = slices.DeleteFunc(files, func(file string) bool { return !mayBeManifest(file) })
+	if kustomization == "" {
+		return files
+	}
+	byName := map[string][]string{}
+	for _, file := range files {
+		byName[filepath.Base(file)] = append(byName[filepath.Base(file)], file)
+	}
+	named := []string{kustomization}
+	for i := 0; i < len(named); i++ {
+		resolved, _ := at.resolve(named[i])
+		text, _ := os.ReadFile(resolved) // one that cannot be read names none
+		for _, name := range fileName.FindAllString(string(text), -1) {
+			named = append(named, byName[name]...)
+			delete(byName, name)
+		}
+	}
+	return named
 }
 
 // linesOf returns the line of each object in the origins of some, by origin and Kind/name. kustomize keeps no lines.

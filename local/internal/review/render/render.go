@@ -50,10 +50,10 @@ type Options struct {
 
 // Input is what the paths hold.
 type Input struct {
-	// Groups are the sets of objects that are applied together: first all plain manifests, then what each
-	// kustomization and each chart renders, then what Flux and Argo CD deploy to each cluster.
+	// Groups are the sets of objects that are applied together: first all plain manifests with what Flux and Argo CD deploy
+	// beside them, then what each kustomization and each chart renders, then what is deployed to each further cluster.
 	Groups [][]manifest.Object
-	// State has the objects of the state's paths. A file that is input is no state of itself.
+	// State has the objects of the state's paths.
 	State   []manifest.Object
 	Errors  []*manifest.Error
 	LeftOut map[Reason][]string
@@ -176,20 +176,21 @@ func (l *loader) renderEach(n int, render func(i int)) {
 
 // collect puts together the units that nothing deploys, and what Flux and Argo CD do deploy.
 func (l *loader) collect(stored, units []*unit, deployed []*group) {
-	l.Groups = make([][]manifest.Object, 1)
 	var all, roots []*group
+	plain := &group{cluster: "/"}
 	for _, u := range units {
 		all = append(all, &u.group)
 		switch {
-		case u.plain:
-			l.Groups[0] = append(l.Groups[0], u.Objects...)
 		case u.isRoot:
 			roots = append(roots, &u.group)
+		case u.plain:
+			plain.Objects = append(plain.Objects, u.Objects...)
 		default:
 			l.Groups = append(l.Groups, u.Objects)
 		}
 	}
-	l.Groups = append(l.Groups, byCluster(append(roots, deployed...))...)
+	clusters := byCluster(slices.Concat([]*group{plain}, roots, deployed))
+	l.Groups = slices.Concat(clusters[:1], l.Groups, clusters[1:])
 
 	isInput := map[string]bool{} // by the real paths of files, and of the folders above them
 	report := func(g *group) {
@@ -208,7 +209,10 @@ func (l *loader) collect(stored, units []*unit, deployed []*group) {
 	for _, u := range stored {
 		if !isInput[u.resolved] {
 			report(&u.group)
-			l.State = append(l.State, u.Objects...)
+		}
+		for _, o := range u.Objects {
+			o.AlsoInput = isInput[u.resolved]
+			l.State = append(l.State, o)
 		}
 	}
 }

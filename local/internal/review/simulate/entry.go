@@ -192,9 +192,12 @@ var hookPhases = map[string]int{
 
 // turnOf takes a hook for several events at the earliest.
 func (k kind) turnOf(object tree) turn {
-	t, annotations := turn{stage: knownKinds[k].stage}, object.at("metadata", "annotations")
+	t, annotations := turn{stage: knownKinds[k]}, object.at("metadata", "annotations")
 	if controllerKind(object) != (kind{}) && t.stage == stageInOrder {
 		t.stage = map[string]stage{"Pod": stageOwnedPods, "ReplicaSet": stageOwned, "Job": stageOwned}[k.name]
+	}
+	if k.name == "Rollout" && object.at("spec", "workloadRef") != nil {
+		t.stage = stageOwned
 	}
 	for event := range strings.SplitSeq(cmp.Or(annotations.text("argocd.argoproj.io/hook"), annotations.text("helm.sh/hook")), ",") {
 		phase, isHook := hookPhases[strings.ToLower(strings.TrimSpace(event))]

@@ -7,6 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitfn/admitfn/shared/kube"
 
@@ -41,48 +45,51 @@ const (
 	stageFacts
 	stageClaims
 	stageInOrder // workloads and all other kinds, each against those admitted before it
-	stageOwned   // in an export, the ReplicaSets and Jobs that those own
+	stageOwned   // a Rollout that borrows a template and, in an export, the ReplicaSets and Jobs that those own
 	stageOwnedPods
 	stageScalers
 )
 
-// knownKinds are the workloads, and the kinds that a verdict on one can rest on. Any other
-// is still judged if a function asks for it. shape returns the type that an API server reads it into.
-var knownKinds = map[kind]struct {
-	stage stage
-	shape func() any
-}{
-	podKind:                             {shape: shape[corev1.Pod]},
-	{"v1", "ReplicationController"}:     {shape: shape[corev1.ReplicationController]},
-	{"apps/v1", "Deployment"}:           {shape: shape[appsv1.Deployment]},
-	{"apps/v1", "ReplicaSet"}:           {shape: shape[appsv1.ReplicaSet]},
-	{"apps/v1", "StatefulSet"}:          {shape: shape[appsv1.StatefulSet]},
-	{"apps/v1", "DaemonSet"}:            {shape: shape[appsv1.DaemonSet]},
-	{"batch/v1", "Job"}:                 {shape: shape[batchv1.Job]},
-	{"batch/v1", "CronJob"}:             {shape: shape[batchv1.CronJob]},
-	{"argoproj.io/v1alpha1", "Rollout"}: {},
-	{"tkestack.io/v1", "TApp"}:          {},
+// knownKinds are the workloads, and the kinds that a verdict on one can rest on. Any other is still judged if a function asks for it.
+var knownKinds = map[kind]stage{
+	podKind:                             stageInOrder,
+	{"v1", "ReplicationController"}:     stageInOrder,
+	{"apps/v1", "Deployment"}:           stageInOrder,
+	{"apps/v1", "ReplicaSet"}:           stageInOrder,
+	{"apps/v1", "StatefulSet"}:          stageInOrder,
+	{"apps/v1", "DaemonSet"}:            stageInOrder,
+	{"batch/v1", "Job"}:                 stageInOrder,
+	{"batch/v1", "CronJob"}:             stageInOrder,
+	{"argoproj.io/v1alpha1", "Rollout"}: stageInOrder,
+	{"tkestack.io/v1", "TApp"}:          stageInOrder,
 
-	namespaceKind:        {stageNamespaces, shape[corev1.Namespace]},
-	{"v1", "LimitRange"}: {stageFacts, shape[corev1.LimitRange]},
-	volumeKind:           {stageFacts, shape[corev1.PersistentVolume]},
-	classKind:            {stage: stageFacts},
-	driverKind:           {stage: stageFacts},
-	claimKind:            {stageClaims, shape[corev1.PersistentVolumeClaim]},
+	namespaceKind:        stageNamespaces,
+	{"v1", "LimitRange"}: stageFacts,
+	volumeKind:           stageFacts,
+	classKind:            stageFacts,
+	driverKind:           stageFacts,
+	claimKind:            stageClaims,
 
-	{"cdi.kubevirt.io/v1beta1", "DataSource"}:     {stage: stageFacts},
-	{"cdi.kubevirt.io/v1alpha1", "DataVolume"}:    {stage: stageClaims},
-	{"cdi.kubevirt.io/v1beta1", "DataVolume"}:     {stage: stageClaims},
-	{"autoscaling/v1", "HorizontalPodAutoscaler"}: {stageScalers, shape[autoscalingv1.HorizontalPodAutoscaler]},
-	{"autoscaling/v2", "HorizontalPodAutoscaler"}: {stageScalers, shape[autoscalingv2.HorizontalPodAutoscaler]},
+	{"cdi.kubevirt.io/v1beta1", "DataSource"}:     stageFacts,
+	{"cdi.kubevirt.io/v1alpha1", "DataVolume"}:    stageClaims,
+	{"cdi.kubevirt.io/v1beta1", "DataVolume"}:     stageClaims,
+	{"autoscaling/v1", "HorizontalPodAutoscaler"}: stageScalers,
+	{"autoscaling/v2", "HorizontalPodAutoscaler"}: stageScalers,
 }
 
-func shape[T any]() any { return new(T) }
+// scheme has the types of the built-in groups that have workloads or their autoscalers.
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	s, groups := runtime.NewScheme(), runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, autoscalingv1.AddToScheme, autoscalingv2.AddToScheme)
+	_ = groups.AddToScheme(s) // it fails only for a type that is added twice
+	return s
+})
 
-// newValue has only the metadata for a kind with no shape.
-func (k kind) newValue() any {
-	if shape := knownKinds[k].shape; shape != nil {
-		return shape()
+func (k kind) id() schema.GroupVersionKind { return schema.FromAPIVersionAndKind(k.apiVersion, k.name) }
+
+// newValue returns what an API server reads a known kind into. For any other it has only the metadata.
+func (k kind) newValue() runtime.Object {
+	if value, err := scheme().New(k.id()); err == nil && k.known() {
+		return value
 	}
 	return new(metav1.PartialObjectMetadata)
 }
@@ -95,7 +102,7 @@ func (k kind) known() bool {
 // template is the path of a known workload's pod template.
 func (k kind) template() []string {
 	switch {
-	case !k.known() || knownKinds[k].stage != stageInOrder || k == podKind:
+	case !k.known() || knownKinds[k] != stageInOrder || k == podKind:
 		return nil
 	case k.name == "CronJob":
 		return []string{"spec", "jobTemplate", "spec", "template"}
@@ -103,7 +110,7 @@ func (k kind) template() []string {
 	return []string{"spec", "template"}
 }
 
-func (k kind) group() string { return k.apiVersion[:max(strings.Index(k.apiVersion, "/"), 0)] }
+func (k kind) group() string { return k.id().Group }
 
 var (
 	validKind       = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
@@ -131,8 +138,7 @@ func (k kind) checkSpelling() error {
 			return invalid("/kind", "%s has no kind %q; did you mean %q?", k.apiVersion, k.name, known.name)
 		}
 	}
-	isClosed := k.apiVersion == "apps/v1" || k.apiVersion == "batch/v1"
-	if isClosed && k.name != "ControllerRevision" {
+	if scheme().IsVersionRegistered(k.id().GroupVersion()) && !scheme().Recognizes(k.id()) {
 		return invalid("/kind", "%s has no kind %q", k.apiVersion, k.name)
 	}
 	return nil

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ func (k kind) templates(object tree) []tree {
 	return findTemplates(object.at("spec"), 4)
 }
 
+var templateKey = regexp.MustCompile(`^template$|Template(Spec)?$`)
+
 // findTemplates searches a custom kind. A template counts if each container has an image: one without is a
 // patch for a pod that an operator makes. Those that lie deeper, among a chart's values or in a manifest, are data for something else.
 func findTemplates(parent tree, depth int) (found []tree) {
@@ -27,7 +30,7 @@ func findTemplates(parent tree, depth int) (found []tree) {
 			spec := child.at("spec")
 			isWhole := len(spec.items("containers")) > 0 && spec.find("containers", "image", "") == nil
 			switch {
-			case isWhole && slices.Contains([]string{"template", "podTemplate", "podTemplateSpec"}, key):
+			case isWhole && templateKey.MatchString(key):
 				found = append(found, child)
 			case depth > 1 && !slices.Contains([]string{"values", "valuesObject", "manifest"}, key):
 				found = append(found, findTemplates(child, depth-1)...)

@@ -69,7 +69,7 @@ func Run(ctx context.Context, opts Options, groups ...[]manifest.Object) (report
 	}
 
 	for _, e := range state {
-		if e.err != nil {
+		if e.err != nil && !e.AlsoInput {
 			report.Errors = append(report.Errors, e.fault())
 		}
 	}
@@ -103,15 +103,10 @@ func (r *reviewer) read(ctx context.Context, objects []manifest.Object) (state, 
 	}
 	state, input = all[:len(r.State)], all[len(r.State):]
 
-	r.each("reading", state, 1, func(e *entry) error {
-		if err := e.identify(r.Namespace); err != nil {
-			return err
-		}
-		e.edit().at("metadata").fill("name", e.finalName)
-		err := e.complete()
-		r.facts.Put(e.path, e.json())
-		return err
-	})
+	keep := func(alsoInput bool) {
+		r.each("reading", slices.DeleteFunc(slices.Clone(state), func(e *entry) bool { return e.AlsoInput != alsoInput }), 1, r.keep)
+	}
+	keep(false)
 	r.each("reading", input, runtime.GOMAXPROCS(0), func(e *entry) error {
 		if err := e.identify(r.Namespace); err != nil {
 			return err
@@ -119,7 +114,19 @@ func (r *reviewer) read(ctx context.Context, objects []manifest.Object) (state, 
 		e.request.User = impersonated(r.User)
 		return cmp.Or(e.apply(ctx, r.chain, r.facts), e.complete())
 	})
+	keep(true) // only now, so that no object is an update of itself
 	return state, input
+}
+
+// keep stores an object of the state.
+func (r *reviewer) keep(e *entry) error {
+	if err := e.identify(r.Namespace); err != nil {
+		return err
+	}
+	e.edit().at("metadata").fill("name", e.finalName)
+	err := e.complete()
+	r.facts.Put(e.path, e.json())
+	return err
 }
 
 // each runs a step on the entries that have no error yet. One worker keeps their order.
@@ -149,9 +156,7 @@ func (r *reviewer) apply(ctx context.Context, group []*entry) {
 		if !r.waits(e) {
 			return r.store(ctx, e)
 		}
-		if e.kind.isShared() {
-			r.facts.Put(e.path, e.old) // the group's own is not there before its turn
-		}
+		r.facts.Put(e.path, e.old) // the group's own is not there before its turn
 		return nil
 	})
 	r.each("judging", slices.SortedStableFunc(slices.Values(group), inTurn), 1, func(e *entry) error { return r.review(ctx, e) })

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,7 +25,7 @@ func (k kind) isShared() bool {
 	return slices.Contains([]kind{namespaceKind, claimKind, volumeKind, classKind, driverKind}, k)
 }
 
-// share stores each namespace and storage object on which all of the input agrees.
+// share stores each namespace and storage object on which all of the input, the state and the live cluster agree.
 func (r *reviewer) share(ctx context.Context, state, input []*entry) (err error) {
 	r.disputed, r.bound = map[string]bool{}, bind(slices.Concat(state, input))
 	agreed := map[string]*entry{}
@@ -32,8 +34,11 @@ func (r *reviewer) share(ctx context.Context, state, input []*entry) (err error)
 			continue
 		}
 		agreed[e.path] = cmp.Or(agreed[e.path], e)
-		if agreed[e.path] != e && !reflect.DeepEqual(r.chain.essenceOf(agreed[e.path]), r.chain.essenceOf(e)) {
-			r.disputed[e.path] = true
+		own := r.chain.essenceOf(e.kind, e.json())
+		for _, other := range []jsontext.Value{agreed[e.path].json(), r.facts.Get(e.path)} {
+			if other != nil && !reflect.DeepEqual(r.chain.essenceOf(e.kind, other), own) {
+				r.disputed[e.path] = true
+			}
 		}
 	}
 	maps.DeleteFunc(agreed, func(at string, _ *entry) bool { return r.disputed[at] })
@@ -57,9 +62,9 @@ func (r *reviewer) share(ctx context.Context, state, input []*entry) (err error)
 }
 
 // essenceOf returns the part of an object that a verdict on another can rest on.
-func (c chain) essenceOf(e *entry) tree {
-	object := decode(e.json())
-	switch spec := object.at("spec"); e.kind {
+func (c chain) essenceOf(k kind, raw jsontext.Value) tree {
+	object := decode(raw)
+	switch spec := object.at("spec"); k {
 	case namespaceKind:
 		labels := tree{}
 		maps.Copy(labels, object.at("metadata", "labels"))
