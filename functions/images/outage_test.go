@@ -129,3 +129,23 @@ func TestAnImageThatCannotBeReadCarriesNoUnsignedOneIn(t *testing.T) {
 	b.intercept("/acme/down/", answer(http.StatusBadGateway, ""))
 	b.denied("is not signed", b.name+"/acme/down:1", b.tagged(b.push("acme/web", "1")))
 }
+
+func TestAnImageIsMirroredAlsoWhileItCannotBePinned(t *testing.T) {
+	b := newBed(t)
+	b.configure("rules: [{prefix: upstream.invalid/acme, mirror: $HOST/copy}]")
+	b.intercept("/copy/", answer(http.StatusServiceUnavailable, ""))
+	result, err := b.admit(pod("upstream.invalid/acme/web:1"), "")
+	must(t, err)
+	admissiontest.Want{
+		Warnings: []string{"not pinned: look up the tag"},
+		Fields:   map[string]jsontext.Value{"/spec/containers/0/image": encode(t, b.name+"/copy/web:1")},
+	}.Check(t, result, false)
+}
+
+func TestASignatureWhoseBlobIsGoneIsAFailure(t *testing.T) {
+	b := newBed(t)
+	p := b.push("acme/web", "1")
+	b.attachBundle(p, b.key.bundle(statement(p.digest, signPredicate)))
+	b.intercept("/blobs/", answer(http.StatusNotFound, ""))
+	b.fails("lacks the blob", b.tagged(p))
+}

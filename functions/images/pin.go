@@ -12,11 +12,9 @@ import (
 
 // pinning is what becomes of one image.
 type pinning struct {
-	image string
-	// resolved says that a tag was looked up.
-	resolved bool
-	warning  string
-	err      error
+	image   string
+	warning string
+	err     error
 }
 
 // toPointer turns spec.containers[0].image into spec/containers/0/image.
@@ -30,12 +28,10 @@ func (b *behaviour) pin(ctx context.Context, _ *admission.Request, pod, old *obj
 	}
 	var patch admission.Patch
 	var written, warnings []string
-	var anyResolved bool
 	var failure error
 	for i, p := range inParallel(ctx, changed, b.pinImage) {
 		c := changed[i]
 		failure = cmp.Or(failure, p.err)
-		anyResolved = anyResolved || p.resolved
 		if p.warning != "" {
 			warnings = append(warnings, c.fields[0]+": "+p.warning)
 		}
@@ -49,10 +45,10 @@ func (b *behaviour) pin(ctx context.Context, _ *admission.Request, pod, old *obj
 	}
 
 	if failure != nil {
-		if !anyResolved || b.cfg.FailurePolicy == config.Fail {
+		if patch.Empty() || b.cfg.FailurePolicy == config.Fail {
 			return admission.Decision{}, failure
 		}
-		// To fail would drop the other digests too, and verify would then refuse images whose registry is well.
+		// To fail would drop the other digests and the mirrors too, and verify would then refuse images whose registry is well.
 		b.log.Error("pinning only some of a pod's images", "error", failure.Error())
 	}
 	if patch.Empty() {
@@ -85,7 +81,7 @@ func (b *behaviour) pinImage(ctx context.Context, c *change) pinning {
 		return pinning{image: img.String(), warning: fmt.Sprintf("not pinned: %s is not in the registry", img)}
 	}
 	img.digest = digest.Value
-	p := pinning{image: img.String(), resolved: true}
+	p := pinning{image: img.String()}
 	if digest.Stale != nil {
 		p.warning = fmt.Sprintf("pinned to what the tag last named, since the registry fails: %v", digest.Stale)
 	}

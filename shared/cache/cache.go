@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxRefreshWait bounds the wait for a refresh while an older value could serve.
-	maxRefreshWait = 2 * time.Second
+	// defaultRefreshWait bounds the wait for a refresh while an older value could serve, for a caller with no deadline.
+	defaultRefreshWait = 2 * time.Second
 	// retryAfter is the pause after a failed refresh, so that a hanging store does not slow every request.
 	retryAfter = 10 * time.Second
 )
@@ -130,7 +130,7 @@ func (v *Value[T]) within(since time.Time, limit time.Duration) bool {
 // refreshWait leaves half of a request's time for the work that needs the value.
 func refreshWait(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		return min(maxRefreshWait, time.Until(deadline)/2)
+		return time.Until(deadline) / 2
 	}
-	return maxRefreshWait
+	return defaultRefreshWait
 }

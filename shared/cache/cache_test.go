@@ -90,6 +90,12 @@ func TestExpiry(t *testing.T) {
 		time.Sleep(retryAfter)
 		expect(t, v, time.Second, 3, nil)
 	})
+	run(t, "a slow store is still heard, if it answers in that half", func(t *testing.T, s *store, v *Value[int32]) {
+		s.delay = 4 * time.Second
+		expect(t, v, 9*time.Second, 1, nil)
+		time.Sleep(5 * time.Minute)
+		expect(t, v, 9*time.Second, 2, nil)
+	})
 	run(t, "Expire drops only the value that was refused", func(t *testing.T, _ *store, v *Value[int32]) {
 		for _, want := range []int32{1, 2, 2} {
 			expect(t, v, time.Second, want, nil)

@@ -29,23 +29,20 @@
       /spec/containers/0/image: nginx:1.29@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
       /spec/volumes/1/image/reference: docker.io/nginx:1.29@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
 
-- name: a mirror replaces the prefix, with or without pinning
+- name: a mirror replaces the prefix, with a digest or without pinning
   config: *rules
-  http: *tags
   object:
     apiVersion: v1
     kind: Pod
     metadata: {name: web}
     spec:
       containers:
-        - {name: a, image: "ghcr.io/acme/web:1"}
-        - {name: b, image: "ghcr.io/acme/web@sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"}
-        - {name: c, image: "ghcr.io/operator/db:1"}
+        - {name: a, image: "ghcr.io/acme/web@sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"}
+        - {name: b, image: "ghcr.io/operator/db:1"}
   want:
     fields:
-      /spec/containers/0/image: mirror.example/acme/web:1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
-      /spec/containers/1/image: mirror.example/acme/web@sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
-      /spec/containers/2/image: mirror.example/operator/db:1
+      /spec/containers/0/image: mirror.example/acme/web@sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+      /spec/containers/1/image: mirror.example/operator/db:1
 
 - name: a digest, an image that is left alone and one with no rule are not looked up
   config: *rules

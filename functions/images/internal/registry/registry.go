@@ -92,7 +92,10 @@ func (c *Client) Blob(ctx context.Context, repository string, digest v1.Hash, gu
 		return guess, nil
 	}
 	_, body, err := c.read(ctx, http.MethodGet, repository, "blobs/"+digest.String())
-	if err == nil && hash(body) != digest {
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return nil, fmt.Errorf("%s lacks the blob %s, which a manifest lists", repository, digest)
+	case err == nil && hash(body) != digest:
 		return nil, fmt.Errorf("%s sent other bytes than those of the blob %s", repository, digest)
 	}
 	return body, err
