@@ -102,7 +102,7 @@ func portClaims(c *corev1.Container) (claims []corev1.ContainerPort) {
 		protocol := cmp.Or(p.Protocol, corev1.ProtocolTCP)
 		claims = append(claims, corev1.ContainerPort{ContainerPort: p.ContainerPort, Protocol: protocol})
 		if p.HostPort != 0 {
-			claims = append(claims, corev1.ContainerPort{HostPort: p.HostPort, HostIP: p.HostIP, Protocol: protocol})
+			claims = append(claims, corev1.ContainerPort{HostPort: p.HostPort, HostIP: cmp.Or(p.HostIP, "0.0.0.0"), Protocol: protocol})
 		}
 		if p.Name != "" {
 			claims = append(claims, corev1.ContainerPort{Name: p.Name})

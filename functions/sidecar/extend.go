@@ -8,11 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 )
 
 // maxRepeatedBytes is the most that env and volumeMounts may add to a pod
 // of very many containers. etcd stores no object of over 1.5 MiB.
 const maxRepeatedBytes = 1 << 20
+
+const tokenPath = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 // extendOwnContainers gives the pod's own containers the templates' env and volumeMounts.
 func (j *injection) extendOwnContainers(templates []*template) {
@@ -62,12 +65,21 @@ func (j *injection) addMounts(c place, templates []*template) {
 		for _, m := range t.VolumeMounts {
 			at := cleanPath(m.MountPath)
 			volume, taken := volumes[at]
-			if !taken {
+			// A workload does not show the token that an API server will mount in its pods.
+			mayGetToken := at == tokenPath && ptr.Deref(j.Spec.AutomountServiceAccountToken, true)
+			if mayGetToken && j.root != "" {
+				j.warn("spec.automountServiceAccountToken", "template %s mounts %q where the token goes, and a pod that has both is refused; set this to false", t.name, m.Name)
+			}
+			isOtherPart := func(own corev1.VolumeMount) bool { return own.SubPath != m.SubPath && cleanPath(own.MountPath) == at }
+			switch {
+			case !taken:
 				c.VolumeMounts = append(c.VolumeMounts, m)
 				volumes[at] = m.Name
-			} else if volume != m.Name {
+			case volume != m.Name:
 				j.refuse("path-taken", c.path()+".volumeMounts",
 					"template %s mounts %q at %s, where the volume %.63q is; move that one", t.name, m.Name, m.MountPath, volume)
+			case slices.ContainsFunc(c.VolumeMounts, isOtherPart):
+				j.warn(c.path()+".volumeMounts", "it has another subPath of %q at %s, so template %s's mount is not used; remove yours", m.Name, m.MountPath, t.name)
 			}
 		}
 	}

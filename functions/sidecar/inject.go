@@ -99,6 +99,9 @@ func (j *injection) addTemplates(in *injector) {
 	if len(missing) == 0 {
 		return
 	}
+	if slices.ContainsFunc(missing, j.recorded) {
+		j.refuseOutdated()
+	}
 	for _, t := range missing {
 		j.addContainers(t)
 		j.addVolumes(t)
@@ -115,6 +118,14 @@ func (j *injection) addTemplates(in *injector) {
 	j.check(missing)
 	j.Metadata.Annotations[recordAnnotation] = strings.Join(names, ",")
 	j.Metadata.Annotations[containersAnnotation] = strings.Join(containerNames, ",")
+}
+
+// refuseOutdated is for a copy that is about to get a template again. Its sidecar may be there under an earlier name.
+func (j *injection) refuseOutdated() {
+	earlier := slices.DeleteFunc(items(j.received.annotation(containersAnnotation)), j.sidecars.Has)
+	if c, found := findContainer(&j.Spec, earlier...); found {
+		j.refuse("outdated-copy", c.path(), "it was injected, but no template that the pod asks for has it now; remove it")
+	}
 }
 
 func (j *injection) recorded(t *template) bool {
@@ -152,6 +163,10 @@ func (j *injection) addContainers(t *template) {
 		if j.front < len(spec.InitContainers) && spec.InitContainers[j.front].Name == c.Name {
 			j.front++
 		}
+		isLate := slices.ContainsFunc(spec.InitContainers[j.front:], func(other corev1.Container) bool { return other.Name == c.Name })
+		if isLate && j.addedBy[c.Name] != "" {
+			j.refuse("name-taken", requestField, "%s and template %s run the container %q at different times; ask for only one of them", j.addedBy[c.Name], t.name, c.Name)
+		}
 	}
 	for _, c := range after {
 		if j.claimName(t, place{&c, true}) {
@@ -168,10 +183,11 @@ func (j *injection) addContainers(t *template) {
 // claimName reports whether a template's container is to be added. If its name is taken by a stranger, the pod is refused.
 func (j *injection) claimName(t *template, c place) bool {
 	existing, taken := findContainer(&j.Spec, c.Name)
+	isTwin := taken && existing.isInit == c.isInit && equality.Semantic.DeepEqual(existing.Container, c.Container)
 	switch other := j.addedBy[c.Name]; {
 	case !taken:
 		j.addedBy[c.Name] = "template " + t.name
-	case other != "" && !equality.Semantic.DeepEqual(existing.Container, c.Container):
+	case other != "" && !isTwin:
 		j.refuse("name-taken", requestField, "%s and template %s each have a different container %q; ask for only one of them", other, t.name, c.Name)
 	case other == "" && !j.recorded(t) && !sameContainer(c, existing):
 		j.refuse("name-taken", existing.path(),
@@ -222,8 +238,17 @@ func sameSource(wanted, existing corev1.VolumeSource) bool {
 	if wanted.EmptyDir != nil {
 		wanted.EmptyDir = &corev1.EmptyDirVolumeSource{Medium: wanted.EmptyDir.Medium}
 	}
-	moreSources := len(valueOf(existing.Projected).Sources) > len(valueOf(wanted.Projected).Sources)
-	return !moreSources && equality.Semantic.DeepDerivative(wanted, existing)
+	return slices.Equal(contents(wanted), contents(existing)) && equality.Semantic.DeepDerivative(wanted, existing)
+}
+
+// contents tells apart volumes that would hold other files. DeepDerivative lets a list be longer, and an empty field be anything.
+func contents(v corev1.VolumeSource) []string {
+	all := []string{fmt.Sprint(len(valueOf(v.Secret).Items), len(valueOf(v.ConfigMap).Items), len(valueOf(v.DownwardAPI).Items))}
+	for _, s := range valueOf(v.Projected).Sources {
+		counts := fmt.Sprint(len(valueOf(s.Secret).Items), len(valueOf(s.ConfigMap).Items), len(valueOf(s.DownwardAPI).Items))
+		all = append(all, counts, valueOf(s.ServiceAccountToken).Audience)
+	}
+	return all
 }
 
 // addKeys returns the labels or annotations with the template's. A key keeps

@@ -8,12 +8,14 @@ import (
 
 	"github.com/admitfn/admitfn/functions/sidecar/internal/annotations"
 	"github.com/admitfn/admitfn/shared/admission"
+	"github.com/admitfn/admitfn/shared/config"
 )
 
 // workload is any object that the lint route sees. Those that make no pods have only their metadata.
 type workload struct {
 	admission.Object
 	Spec struct {
+		Selector             config.Selector    `json:"selector"`
 		Template             *podParts          `json:"template"`
 		JobTemplate          *workload          `json:"jobTemplate"`
 		VolumeClaimTemplates []admission.Object `json:"volumeClaimTemplates"`
@@ -49,7 +51,7 @@ func (in *injector) lint(_ context.Context, req *admission.Request, w, _ *worklo
 			claims = append(claims, corev1.Volume{Name: claim.Meta().Name, VolumeSource: source})
 		}
 		pod.Spec.Volumes = append(claims, pod.Spec.Volumes...)
-		reason, warnings = in.forecast(pod, root, req.Resource.Resource)
+		reason, warnings = in.forecast(pod, w.Spec.Selector, root, req.Resource.Resource)
 	}
 	if len(warnings) == 0 {
 		reason = "stray-annotation"
@@ -62,7 +64,7 @@ func (in *injector) lint(_ context.Context, req *admission.Request, w, _ *worklo
 }
 
 // forecast says why a workload's pods would be refused, or else what they would lose.
-func (in *injector) forecast(pod *podParts, root, resource string) (reason string, warnings []string) {
+func (in *injector) forecast(pod *podParts, selector config.Selector, root, resource string) (reason string, warnings []string) {
 	if reasonToPass(pod) != "" {
 		return "", nil
 	}
@@ -81,6 +83,9 @@ func (in *injector) forecast(pod *podParts, root, resource string) (reason strin
 	if len(j.refusals) == 0 {
 		if slices.Contains([]string{"deployments", "statefulsets", "replicasets", "replicationcontrollers"}, resource) {
 			j.warnOfStoppedAutoscaling()
+		}
+		if unmet := selector.Unmet(j.Metadata.Labels); unmet != "" && selector.Matches(pod.Meta().Labels) {
+			j.warn("metadata.labels", "a template's label takes the pods out of the selector (%.200s), so their controller would make more without end; change the selector", unmet)
 		}
 		warnings = j.warnings
 	}

@@ -30,7 +30,7 @@ const (
 	requestField        = "metadata.annotations[" + requestAnnotation + "]"
 	skipPortsAnnotation = "admitfn/skip-ports"
 	// recordAnnotation names the templates that a pod was given, and containersAnnotation
-	// their containers. Only the match condition of "verify" reads the second.
+	// their containers.
 	recordAnnotation     = "admitfn/injected"
 	containersAnnotation = "admitfn/injected-containers"
 

@@ -49,6 +49,7 @@ func TestVerdicts(t *testing.T) {
 		{"a single pod on an unbound claim is allowed", unbound("ebs.csi.aws.com"), create(work(pod, "a")), allow, allow, ""},
 		{"a single pod on a one-pod claim is allowed", rwop, create(work(pod, "a")), allow, allow, ""},
 		{"a claim in two volumes counts once, and warns", rwop, create(app("a", mounts("data", "data"))), warn, warn, "two volumes of one pod"},
+		{"also the claim of its own template", disk, create(work(statefulSet, "a", claimTemplate, mounts("data", "v0-a-0"))), warn, warn, "two volumes of one pod"},
 		{"whatever its access mode", rwx, create(work(pod, "a", mounts("data", "data"))), warn, warn, "two volumes of one pod"},
 
 		{"replicas on one node share", disk, create(work(deployment, "a", replicas(3), onNode("n1"))), allow, allow, ""},

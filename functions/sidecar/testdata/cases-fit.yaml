@@ -36,6 +36,10 @@
         containers: [{name: big, image: i, resources: {requests: {memory: 1Mi}, limits: {memory: 2Gi}}}]
       vault:
         volumes: [{name: secrets, secret: {secretName: vault}}]
+      ca:
+        volumes: [{name: tls, secret: {secretName: tls, items: [{key: ca.crt, path: ca.crt}]}}]
+      always:
+        containers: [{name: fetch, image: i, volumeMounts: [{name: secrets, mountPath: /out}]}]
       refetch:
         initContainers: [{name: fetch, image: i, volumeMounts: [{name: secrets, mountPath: /out}]}]
   object:
@@ -259,6 +263,75 @@
       /spec/initContainers/0/name: fetch
       /spec/initContainers/1: null
 
+- name: "the same Secret with further keys is denied"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: ca}}
+    spec:
+      containers: [{name: app, image: i}]
+      volumes: [{name: tls, secret: {secretName: tls, items: [{key: ca.crt, path: ca.crt}, {key: tls.key, path: tls.key}]}}]
+  want:
+    denied: 'template ca has a different volume'
+
+- name: "a part of the Secret that the template wants whole is denied"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: vault}}
+    spec:
+      containers: [{name: app, image: i}]
+      volumes: [{name: secrets, secret: {secretName: vault, items: [{key: a, path: a}]}}]
+  want:
+    denied: 'template vault has a different volume'
+
+- name: "a container that one template runs once and another always is denied"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: "secrets,always"}}
+    spec:
+      containers: [{name: app, image: i}]
+  want:
+    denied: 'each have a different container "fetch"'
+
+- name: "a container that one template runs last and another first is denied"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: "refetch,secrets"}}
+    spec:
+      initContainers: [{name: migrate, image: i}]
+      containers: [{name: app, image: i}]
+  want:
+    denied: 'run the container "fetch" at different times'
+
+- name: "a copy whose sidecar has since been renamed is not injected twice"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: logs, admitfn/injected: logs, admitfn/injected-containers: tail}}
+    spec:
+      containers: [{name: app, image: i}, {name: tail, image: i}]
+  want:
+    denied: 'spec.containers[tail]: it was injected, but no template'
+
+- name: "a hostPort on every address is one however it is written"
+  config: *fit
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: p, annotations: {admitfn/sidecars: mesh}}
+    spec:
+      containers: [{name: app, image: i, ports: [{containerPort: 80, hostPort: 15001, hostIP: 0.0.0.0}]}]
+  want:
+    denied: 'also has the hostPort 15001/TCP'
+
 - name: "another volume at the template's path is denied"
   config: *fit
   object:
@@ -434,7 +507,7 @@
     spec:
       containers: [{name: app, image: i}]
   want:
-    denied: 'metadata.annotations[admitfn/sidecars]: there is no template "lgos"; the known ones are big, logs, mesh, metrics,'
+    denied: 'metadata.annotations[admitfn/sidecars]: there is no template "lgos"; the known ones are always, big, ca, logs, mesh, metrics,'
 
 - name: "a Guaranteed pod hears that it becomes Burstable"
   config: *fit

@@ -181,3 +181,25 @@
   want:
     warnings:
       - 'the Osiris proxy was not injected: the pod''s containers declare no ports'
+
+- name: "a label that takes the pods from their controller, and a mount in the token's place, are pointed out"
+  config:
+    templates:
+      mesh:
+        labels: {mesh: "on"}
+        volumes: [{name: token, emptyDir: {}}]
+        volumeMounts: [{name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]
+  route: lint
+  object:
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: web}
+    spec:
+      selector: {matchLabels: {app: web}, matchExpressions: [{key: mesh, operator: DoesNotExist}]}
+      template:
+        metadata: {labels: {app: web}, annotations: {admitfn/sidecars: mesh}}
+        spec: {containers: [{name: app, image: i}]}
+  want:
+    warnings:
+      - "spec.template.spec.automountServiceAccountToken: template mesh mounts \"token\" where the token goes"
+      - "spec.template.metadata.labels: a template's label takes the pods out of the selector (!mesh)"

@@ -163,6 +163,7 @@
       - "metadata.labels[example.com/logs]: it is set already, so template logs's value is not used"
       - "metadata.annotations[example.com/role]: it is set already"
       - "spec.containers[app].env: it has LEVEL already, so template logs's value is not used; remove yours, or join the two by hand"
+      - "spec.containers[app].volumeMounts: it has another subPath of \"logs\" at /var/log/app, so template logs's mount is not used"
     fields:
       /metadata/labels: {example.com/logs: own}
       /metadata/annotations/example.com~1role: own

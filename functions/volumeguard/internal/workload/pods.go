@@ -138,7 +138,7 @@ func (w *Workload) readClaimVolumes(volumes []volume, templates []claim.Persiste
 		if name == "" || hidden {
 			continue
 		}
-		if _, seen := writes[name]; seen {
+		if _, seen := writes[name]; seen || w.ClaimTemplates[name] != nil {
 			w.Repeated = name
 		}
 		writes[name] = writes[name] || !v.Claim.ReadOnly
