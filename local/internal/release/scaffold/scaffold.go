@@ -39,7 +39,7 @@ type Options struct {
 	Taken []string
 }
 
-// values fill in the templates. A new go.mod asks for admitfn by Replace or Version; with neither, "go mod tidy" takes the latest.
+// values fill in the templates. A new go.mod asks for admitfn by Replace or Version; with neither, for the latest.
 type values struct {
 	Options
 	Admitfn, Version string

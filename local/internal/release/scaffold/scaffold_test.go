@@ -68,6 +68,15 @@ func TestANewModuleIsFormattedAndPointsAtTheCheckout(t *testing.T) {
 	}
 }
 
+// With no requirement, "go mod tidy" would take the newest Kubernetes libraries, and not admitfn's.
+func TestAModuleFromACommandWithNoVersionRequiresTheLatest(t *testing.T) {
+	t.Chdir(t.TempDir())
+	err := Write(Options{Name: "hello", Module: "example.com/acme"}, io.Discard)
+	if text := contents(t, ".")["go.mod"]; err != nil || !strings.Contains(text, "require "+release.Module+" latest\n") {
+		t.Errorf("got %v and:\n%s", err, text)
+	}
+}
+
 func TestAModuleThatExistsGetsOnlyTheFolder(t *testing.T) {
 	for _, from := range []string{".", "docs"} {
 		before := map[string]string{"go.mod": "module example.com/acme\n", "main.go": "package main\n", "docs/a.md": "a"}
