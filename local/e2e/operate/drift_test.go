@@ -24,6 +24,7 @@ func TestDoctorFindsOtherSettingsThanTheFiles(t *testing.T) {
 	contains(t, diagnose(t, 1, "garden/settings drifted, garden/registration drifted", "--config", deployed(t, "garden: {", "garden: {order: 5, ")),
 		"should be mutating in zzz-admitfn-05-garden")
 	contains(t, diagnose(t, 1, "clonetoken/settings drifted", "--config", deployed(t, "clonetoken: {timeoutSeconds: 30}, ", "")), "--config leaves it out")
+	contains(t, diagnose(t, 1, "autonamespace/settings drifted", "--config", deployed(t, ", autonamespace: {}", "")), "it has its rights")
 }
 
 func TestDoctorNamesTheFieldThatWasChangedByHand(t *testing.T) {

@@ -149,6 +149,8 @@ func (opts Options) examine(ctx context.Context, e *Exam, fn admission.Function,
 		e.compareBuild(opts.SourceDigest)
 	}
 
+	mayTakeEvents := slices.ContainsFunc(e.probes, func(p *probe) bool { return p.route.Type == config.Events })
+	leftOut := configured && e.Wanted == nil
 	switch onlyEvents := takesEvents && len(e.own) == 0; {
 	case configured && len(e.own) > 0:
 		e.compare(ctx)
@@ -156,6 +158,9 @@ func (opts Options) examine(ctx context.Context, e *Exam, fn admission.Function,
 		e.compareRegistration(ctx)
 	case onlyEvents:
 		e.checkBinding(ctx)
+	// One that takes events has no webhook to be known by.
+	case leftOut && mayTakeEvents && e.getRBAC(ctx, "clusterrolebindings", nil) == nil:
+		e.Add("settings", Drifted.Because("it has its rights and so may run, but --config leaves it out"))
 	}
 }
 
