@@ -60,6 +60,9 @@ func (f facts) RoundTrip(req *http.Request) (response *http.Response, err error)
 	if status, ok := errors.AsType[*kube.StatusError](err); ok && status.Code == http.StatusForbidden {
 		return snapshot.Refusal(status.Code, status.Reason, status.Message)
 	}
+	if ctx.Err() != nil { // the function has lost interest, as after another of its calls was refused
+		return nil, ctx.Err()
+	}
 	if err != nil {
 		return nil, giveUp(ctx, err)
 	}
