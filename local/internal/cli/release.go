@@ -92,7 +92,7 @@ FILE, or - for standard input, is what "terraform output -json" prints. It must 
 cloud module's output "deployment" under that name, and for --show-secrets its "secrets" too.
 Without that flag each URL ends in a placeholder, such as ${ADMITFN_CLONETOKEN_MINT}.
 With bearer tokens the URLs hold no secret.`,
-		Example: "  terraform output -json | admitfn manifests - > admitfn.yaml\n" +
+		Example: "  terraform output -json | admitfn manifests - > registration.yaml\n" +
 			"  terraform output -json | admitfn manifests - --show-secrets | kubectl apply --server-side -f -",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
