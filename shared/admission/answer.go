@@ -38,7 +38,13 @@ type auditAnnotations struct {
 type status struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
-	Reason  string `json:"reason,omitzero"`
+	statusCause
+}
+
+// statusCause is what a wrapped handler tells a client's program of a denial.
+type statusCause struct {
+	Reason  string         `json:"reason,omitzero"`
+	Details jsontext.Value `json:"details,omitzero"`
 }
 
 var answerOptions = json.JoinOptions(jsontext.AllowInvalidUTF8(true), repeatsAllowed)
@@ -52,7 +58,7 @@ func (rv *review) encode(function string, d Decision) ([]byte, error) {
 	}
 	switch d.outcome {
 	case denied:
-		r.Status = status{Code: d.code, Message: d.message}
+		r.Status = status{d.code, d.message, d.cause}
 	case patched:
 		patch, err := encodeValue(d.patch)
 		if err != nil {

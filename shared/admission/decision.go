@@ -21,7 +21,8 @@ type Decision struct {
 	code     int
 	patch    []operation
 	warnings []string
-	// auditAnnotations are a wrapped handler's own.
+	// cause and auditAnnotations are a wrapped handler's own.
+	cause            statusCause
 	auditAnnotations map[string]string
 	effects          []func(context.Context) (Decision, error)
 }

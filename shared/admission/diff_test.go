@@ -136,6 +136,53 @@ func TestDiffOfOtherTypes(t *testing.T) {
 	}
 }
 
+// An item that is taken for another, or for a new one, loses the fields that the Go type lacks.
+func TestDiffKeepsAnEditedItemsUnknownFields(t *testing.T) {
+	type item struct {
+		Name string `json:"name,omitempty"`
+		Host string `json:"host,omitempty"`
+		Key  string `json:"key,omitempty"`
+		Type string `json:"type,omitempty"`
+		Port int    `json:"port,omitempty"`
+	}
+	type object struct {
+		List []item `json:"list"`
+	}
+	for _, c := range []struct {
+		name, before string
+		after        []item
+		want         string
+	}{
+		{"all that is known of it changes", `{host: shop.example.com, x: 1}`, []item{{Host: "store"}}, `{host: store, x: 1}`},
+		{"its neighbour goes", `{host: a.example.com, x: 1}, {host: b.example.com, x: 2}`, []item{{Host: "b.dev.example.com"}}, `{host: b.dev.example.com, x: 2}`},
+		{"it becomes like its neighbour", `{host: a, x: 1}, {host: b, x: 2}`, []item{{Host: "b"}, {Host: "b"}}, `{host: b, x: 1}, {host: b, x: 2}`},
+		{"it takes its neighbour's port", `{name: a, port: 80, x: 1}, {name: b, port: 81, x: 2}`, []item{{Name: "a", Port: 81}, {Name: "b", Port: 82}},
+			`{name: a, port: 81, x: 1}, {name: b, port: 82, x: 2}`},
+		{"it gains a key", `{x: 1}`, []item{{Key: "gpu"}}, `{key: gpu, x: 1}`},
+		{"another of its type replaces it", `{name: old, type: s3, x: 1}`, []item{{Name: "new", Type: "s3"}}, `{name: new, type: s3}`},
+	} {
+		got, err := patched(t, admissiontest.JSON(t, "{list: ["+c.before+"]}"), func(p *admission.Patch, before *object) { p.Diff(before, &object{c.after}) })
+		if err != nil || !jsonpatch.Equal(got.Object, admissiontest.JSON(t, "{list: ["+c.want+"]}")) {
+			t.Errorf("%s: got %s, %v", c.name, got.Object, err)
+		}
+	}
+}
+
+func TestATypeWrittenForEncodingJSONWorks(t *testing.T) {
+	type Common struct {
+		Size stdjson.Number `json:"size"`
+	}
+	type object struct {
+		Common `json:",inline,omitempty"`
+	}
+	got, err := patched(t, jsontext.Value(`{"size":1.5}`), func(p *admission.Patch, before *object) {
+		p.Diff(before, &object{Common{before.Size + "1"}})
+	})
+	if want := `{"size":1.51}`; err != nil || string(got.Object) != want {
+		t.Errorf("got %s, %v", got.Object, err)
+	}
+}
+
 func TestAMisusedDiffIsAFailure(t *testing.T) {
 	for want, fill := range map[string]func(*admission.Patch, *corev1.Pod){
 		"want two values of one type": func(p *admission.Patch, pod *corev1.Pod) { p.Diff(pod, *pod) },

@@ -101,9 +101,10 @@ func TestTheDetailIsTheDenialOrTheSummary(t *testing.T) {
 }
 
 func TestTheDetailHoldsNoValueOfAVariableASecretOrAToken(t *testing.T) {
-	const pod = `{"spec":{"containers":[{"name":"shop","env":[{"name":"A","value":"hunter2"},{"name":"B","value":"two\nlines"},{"name":"C","value":"shop"}]}]}}`
+	const pod = `{"spec":{"containers":[{"name":"shop","env":[{"name":"A","value":"hunter2"},{"name":"B","value":"two\nlines"},{"name":"C","value":"shop"},{"name":"D","value":"you&me"}]}]}}`
 	for _, c := range []struct{ resource, message, want string }{
 		{"pods", `container shop: "hunter2" and "two\nlines" are plain, as is two` + "\nlines", `container shop: "***" and "***" are plain, as is ***`},
+		{"pods", `as JSON: "you\u0026me"`, `as JSON: "***"`},
 		{"pods", `set TZ=Europe/Paris, and MODE="a b"`, `set TZ=***, and MODE=***`},
 		{"pods", "the token eyJhbGc.eyJzdWI.c2ln has lapsed", "the token *** has lapsed"},
 		{"pods", strings.Repeat("é", 300), strings.Repeat("é", 200) + "..."},

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -10,9 +11,12 @@ import (
 // none stands for the origin of an item that is new.
 const none = -1
 
-// identities are the fields by which Kubernetes tells the items of a list apart. The most
-// telling come first: two mounts may share a name, and a port need not have one.
-var identities = []string{"mountPath", "devicePath", "containerPort", "port", "uid", "name", "key", "ip", "topologyKey", "type"}
+// identities are the fields by which Kubernetes tells the items of a list apart. The most telling
+// come first: two mounts may share a name, and a port need not have one.
+var identities = []string{"mountPath", "devicePath", "uid", "name", "containerPort", "port", "key", "ip", "topologyKey", "type"}
+
+// The identities from weakField on say too little to outweigh another name.
+const nameField, weakField = 3, 6
 
 // item is one of a list's, before or after an edit.
 type item struct {
@@ -20,6 +24,7 @@ type item struct {
 	raw   jsontext.Value
 	// identity has the values of the item's identities, in their order, and then that of "protocol".
 	identity []string
+	paired   bool
 }
 
 // pairing finds, for each item of a list as it is after an edit, the item that it was before.
@@ -32,6 +37,10 @@ type pairing struct {
 // pairItems returns, for each item of after, its index in before, or [none].
 func pairItems(before, after []jsontext.Value) []int {
 	p := pairing{numbered(before), numbered(after), slices.Repeat([]int{none}, len(after))}
+	sameLength := len(before) == len(after)
+	if sameLength {
+		p.pairInPlace(func(old, now *item) bool { return bytes.Equal(old.raw, now.raw) })
+	}
 	p.pairBy(func(it *item) string { return string(it.raw) })
 	if p.done() {
 		return p.origins
@@ -48,9 +57,17 @@ func pairItems(before, after []jsontext.Value) []int {
 	}
 	p.pairBy((*item).wholeIdentity)
 	for field := range identities {
-		p.pairBy(func(it *item) string { return it.identity[field] })
+		p.pairBy(func(it *item) string {
+			if field >= weakField && it.identity[nameField] != "" {
+				return ""
+			}
+			return it.identity[field]
+		})
 	}
 	p.pairByLikeness()
+	if sameLength {
+		p.pairInPlace(func(old, now *item) bool { return old.isAnonymous() || now.isAnonymous() })
+	}
 	return p.origins
 }
 
@@ -63,6 +80,18 @@ func numbered(list []jsontext.Value) []*item {
 }
 
 func (it *item) wholeIdentity() string { return strings.Join(it.identity, "") }
+
+func (it *item) isAnonymous() bool { return it.raw.Kind() == '{' && it.wholeIdentity() == "" }
+
+// pair gives two items each other.
+func (p *pairing) pair(old, now *item) {
+	p.origins[now.index], old.paired, now.paired = old.index, true, true
+}
+
+func (p *pairing) dropPaired() {
+	isPaired := func(it *item) bool { return it.paired }
+	p.before, p.after = slices.DeleteFunc(p.before, isPaired), slices.DeleteFunc(p.after, isPaired)
+}
 
 func (p *pairing) done() bool { return len(p.before) == 0 || len(p.after) == 0 }
 
@@ -77,37 +106,48 @@ func (p *pairing) pairBy(key func(*item) string) {
 			waiting[k] = append(waiting[k], it)
 		}
 	}
-	taken := map[*item]bool{}
-	p.after = slices.DeleteFunc(p.after, func(it *item) bool {
+	for _, it := range p.after {
 		k := key(it)
-		same := waiting[k]
-		if len(same) > 0 {
-			p.origins[it.index], taken[same[0]], waiting[k] = same[0].index, true, same[1:]
+		if same := waiting[k]; len(same) > 0 {
+			p.pair(same[0], it)
+			waiting[k] = same[1:]
 		}
-		return len(same) > 0
-	})
-	p.before = slices.DeleteFunc(p.before, func(it *item) bool { return taken[it] })
+	}
+	p.dropPaired()
 }
 
-// pairByLikeness is for objects with no identity, such as the terms of an affinity.
-// Each is taken to have become the remaining one that is most like it, if half of it is unchanged.
+// pairInPlace pairs the remaining items that have the same index and fit each other.
+func (p *pairing) pairInPlace(fit func(old, now *item) bool) {
+	for _, now := range p.after {
+		i, found := slices.BinarySearchFunc(p.before, now.index, func(it *item, index int) int { return it.index - index })
+		if found && fit(p.before[i], now) {
+			p.pair(p.before[i], now)
+		}
+	}
+	p.dropPaired()
+}
+
+// pairByLikeness is for objects with no identity, such as the terms of an affinity. Each on the side
+// that has fewer takes the one on the other that is most like it, if half of it is unchanged.
 func (p *pairing) pairByLikeness() {
 	const window = 32 // so that a long list costs no more than its length
-	unfit := func(it *item) bool { return it.raw.Kind() != '{' || it.wholeIdentity() != "" }
-	candidates := slices.DeleteFunc(p.after, unfit)
-	for _, old := range slices.DeleteFunc(p.before, unfit) {
-		if len(candidates) == 0 {
-			return
-		}
+	unfit := func(it *item) bool { return !it.isAnonymous() }
+	choosers, candidates := slices.DeleteFunc(slices.Clone(p.before), unfit), slices.DeleteFunc(slices.Clone(p.after), unfit)
+	pair := p.pair
+	if len(choosers) > len(candidates) {
+		choosers, candidates, pair = candidates, choosers, func(now, old *item) { p.pair(old, now) }
+	}
+	for _, it := range choosers {
 		best := slices.MaxFunc(candidates[:min(window, len(candidates))], func(a, b *item) int {
-			return unchanged(old.raw, a.raw) - unchanged(old.raw, b.raw)
+			return unchanged(it.raw, a.raw) - unchanged(it.raw, b.raw)
 		})
-		if 2*unchanged(old.raw, best.raw) >= min(len(old.raw), len(best.raw)) {
-			p.origins[best.index] = old.index
+		if 2*unchanged(it.raw, best.raw) >= min(len(it.raw), len(best.raw)) {
+			pair(it, best)
 			copy(candidates[1:], candidates[:slices.Index(candidates, best)])
 			candidates = candidates[1:]
 		}
 	}
+	p.dropPaired()
 }
 
 // unchanged counts the bytes that two values have in common at their starts and their ends.

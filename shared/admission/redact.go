@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -62,9 +63,10 @@ func (rv *review) redactMessage(text string) string {
 		return "(not logged, as it is too long to search for values)"
 	}
 	for _, value := range values {
-		quoted := strconv.Quote(value)
-		text = strings.ReplaceAll(text, quoted[1:len(quoted)-1], hidden)
-		text = strings.ReplaceAll(text, value, hidden)
+		inJSON, _ := json.Marshal(value, jsontext.EscapeForHTML(true)) // it was decoded from JSON
+		for _, quoted := range []string{strconv.Quote(value), string(inJSON), `"` + value + `"`} {
+			text = strings.ReplaceAll(text, quoted[1:len(quoted)-1], hidden)
+		}
 	}
 	return redactSummary(text)
 }

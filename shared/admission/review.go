@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/admitfn/admitfn/shared/config"
 )
@@ -73,6 +74,9 @@ func Handle[T any](admit func(ctx context.Context, req *Request, object, old *T)
 	}}
 }
 
+// looseTags takes the tags that only encoding/json does, such as ",inline,omitempty". It comes second, as its errors do not say where they are.
+var looseTags = json.JoinOptions(viewOptions, jsonv1.ReportErrorsWithLegacySemantics(true), jsonv1.StringifyWithLegacySemantics(true))
+
 // decodeReview reads a review and its objects in one pass. It finds their metadata only if T is a view.
 func decodeReview[T any](body []byte) (rv *review, object, old *T, err error) {
 	if len(body) == 0 {
@@ -80,7 +84,10 @@ func decodeReview[T any](body []byte) (rv *review, object, old *T, err error) {
 	}
 	var e envelope[T]
 	if err := decodeView(body, &e); err != nil {
-		return nil, nil, nil, decodeError{err}
+		e = envelope[T]{}
+		if json.Unmarshal(body, &e, looseTags) != nil {
+			return nil, nil, nil, decodeError{err}
+		}
 	}
 	if err := e.check(); err != nil {
 		return nil, nil, nil, err

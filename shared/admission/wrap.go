@@ -93,7 +93,7 @@ func callHandler(ctx context.Context, handler http.Handler, route string, body [
 		return Decision{}, errors.New("the handler's answer is not an AdmissionReview with a response")
 	}
 	d, err := given.Response.decision()
-	d.auditAnnotations = given.Response.AuditAnnotations.Others
+	d.cause, d.auditAnnotations = given.Response.Status.statusCause, given.Response.AuditAnnotations.Others
 	return d.Warn(given.Response.Warnings...), err
 }
 

@@ -1,11 +1,13 @@
 package admission_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -68,6 +70,24 @@ func TestAWrappedHandlersDenialsAndFailures(t *testing.T) {
 		got, _, err := wrapped(t, "", c.status, c.response)
 		if text := fmt.Sprint(got.Code, " ", got.Message, " ", err); !strings.Contains(text, c.want) {
 			t.Errorf("%s: got %q, want %q", c.response, text, c.want)
+		}
+	}
+}
+
+func TestAWrappedHandlersDenialKeepsItsCause(t *testing.T) {
+	const status = `{"code":422,"message":"no","reason":"Invalid","details":{"causes":[{"field":"spec.size"}]}}`
+	handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"response":{"allowed":false,"status":%s}}`, status)
+	})
+	req := write(admission.Create)
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://127.0.0.1/main", bytes.NewReader(req.Review([]byte("{}"), nil)))
+	request.Header.Set("Content-Type", "application/json")
+	request.RemoteAddr = "127.0.0.1:1"
+	answer := httptest.NewRecorder()
+	start(t, serving(anyWrite, admission.HandleHTTP(handler)), "").ServeHTTP(answer, request)
+	for pointer, want := range map[string]string{"reason": "Invalid", "details/causes/0/field": "spec.size"} {
+		if got := admissiontest.Field(t, answer.Body.Bytes(), "/response/status/"+pointer); got != want {
+			t.Errorf("%s = %v in %s", pointer, got, answer.Body)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package kubejson
 
 import (
 	"bytes"
+	stdjson "encoding/json"
 	"errors"
 
 	"github.com/go-json-experiment/json"
@@ -12,10 +13,15 @@ import (
 
 // Encoding writes values as encoding/json does. By its own rules, omitempty would
 // drop "emptyDir: {}" and a pointer to "", and so change what an object means.
-var Encoding = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
+var Encoding = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), json.WithMarshalers(json.MarshalFunc(writeNumber)))
 
 // Decoding refuses a quantity such as 1e-999999999, on which exact arithmetic never ends.
-var Decoding = json.JoinOptions(json.WithUnmarshalers(json.UnmarshalFromFunc(ReadQuantity)), jsonv1.FormatDurationAsNano(true))
+var Decoding = json.JoinOptions(jsonv1.FormatDurationAsNano(true),
+	json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(ReadQuantity), json.UnmarshalFunc(readNumber))))
+
+// To JSON v2, encoding/json's Number is a string like any other.
+func writeNumber(n stdjson.Number) ([]byte, error)   { return stdjson.Marshal(n) }
+func readNumber(raw []byte, n *stdjson.Number) error { return stdjson.Unmarshal(raw, n) }
 
 // Quantity is *resource.Quantity, known by its methods so that a function with no use for that package need not link it.
 type Quantity interface {
