@@ -25,6 +25,8 @@ func TestReviewGivesTheVerdictThatTheClusterWould(t *testing.T) {
 	}
 	baseline, pod := fmt.Sprintf(namespace, "pod-security.kubernetes.io/enforce: baseline"), "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: "+privileged+"}"
 	probeOfHost := strings.Replace(pod, "securityContext: {privileged: true}", "livenessProbe: {tcpSocket: {host: h, port: 1}}", 1)
+	open, fromVars := fmt.Sprintf(namespace, "pod-security.kubernetes.io/enforce: privileged"), fmt.Sprintf(flux, "a", "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}")
+	nfs := strings.Replace(fmt.Sprintf(volume, "claimRef: {namespace: default, name: data},"), "awsElasticBlockStore: {volumeID: v}", "nfs: {server: s, path: /}", 1)
 	type files = map[string]string
 	for name, c := range map[string]struct {
 		files  files
@@ -35,7 +37,7 @@ func TestReviewGivesTheVerdictThatTheClusterWould(t *testing.T) {
 		"Flux's apps in two namespaces": {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", "targetNamespace: a") + fmt.Sprintf(flux, "b", "targetNamespace: b"), "a/a.yaml": claim + web(1), "b/a.yaml": claim + rival}, "", 0, "0 with warnings\n"},
 		"Flux's apps in one namespace":  {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", "") + fmt.Sprintf(flux, "b", ""), "a/a.yaml": claim + web(1), "b/a.yaml": rival}, "", 1, "held by Deployment/web"},
 		"apps from two folders":         {files{"x/ks.yaml": disk + fmt.Sprintf(flux, "a", ""), "y/ks.yaml": fmt.Sprintf(flux, "b", ""), "a/a.yaml": claim + web(1), "b/a.yaml": rival}, "", 1, "held by Deployment/web"},
-		"an app and a plain file":       {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", ""), "a/a.yaml": claim + web(1), "b.yaml": rival}, "", 1, "held by Deployment/rival"},
+		"an app and a plain file":       {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", ""), "a/a.yaml": claim + web(1), "b.yaml": rival}, "", 1, "b.yaml:1: Deployment default/rival: denied"},
 		"apps that each bring the namespace": {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", "") + fmt.Sprintf(flux, "b", ""),
 			"a/a.yaml": fmt.Sprintf(namespace, "a: b") + claim + web(1), "b/a.yaml": fmt.Sprintf(namespace, "") + rival}, "", 1, "held by Deployment/web"},
 		"apps of two clusters": {files{"x/ks.yaml": disk + fmt.Sprintf(flux, "a", ""), "y/ks.yaml": strings.Replace(fmt.Sprintf(flux, "a", ""), "path: a", "path: b", 1),
@@ -67,7 +69,30 @@ func TestReviewGivesTheVerdictThatTheClusterWould(t *testing.T) {
 		"input that is state too":        {files{"infra/a.yaml": disk + claim + web(2)}, "--state infra", 1, "default/web: denied\n"},
 		"input that is state for others": {files{"infra/a.yaml": disk + claim + web(1), "w/kustomization.yaml": one, "w/a.yaml": rival}, "--state infra", 1, "held by Deployment/web"},
 		"state that an overlay disputes": {files{"s.yaml": baseline, "d/kustomization.yaml": one, "d/a.yaml": fmt.Sprintf(namespace, "pod-security.kubernetes.io/enforce: privileged"),
+			"w/kustomization.yaml": one, "w/a.yaml": pod}, "--state s.yaml", 1, "different labels in different places"},
+		"state that says which overlay is right": {files{"s.yaml": baseline, "d/kustomization.yaml": one, "d/a.yaml": open, "p/kustomization.yaml": one, "p/a.yaml": baseline,
 			"w/kustomization.yaml": one, "w/a.yaml": pod}, "--state s.yaml", 1, "violates PodSecurity"},
+		"state that the input tightens":             {files{"s.yaml": open, "ns.yaml": baseline, "w/kustomization.yaml": one, "w/a.yaml": pod}, "--state s.yaml", 1, "violates PodSecurity"},
+		"state that the input loosens":              {files{"s.yaml": baseline, "ns.yaml": open, "w/kustomization.yaml": one, "w/a.yaml": pod}, "--state s.yaml", 0, "0 with warnings\n"},
+		"state that is deployed under another name": {files{"ks.yaml": disk + claim + fmt.Sprintf(flux, "a", "namePrefix: p-"), "a/a.yaml": web(1)}, "--state a", 0, "0 denied"},
+		"state that disagrees with itself":          {files{"i/a/ns.yaml": baseline, "i/b/ns.yaml": open, "w/kustomization.yaml": one, "w/a.yaml": pod}, "--state i", 1, "different labels"},
+
+		"each folder's own namespace": {files{"p/ns.yaml": baseline, "p/a.yaml": pod, "s/ns.yaml": open}, "", 1, "violates PodSecurity"},
+		"an app near its cluster's namespace": {files{"d/x/ks.yaml": fmt.Sprintf(flux, "a", ""), "p/x/ks.yaml": fmt.Sprintf(flux, "b", ""), "p/y/ks.yaml": fmt.Sprintf(flux, "c", ""),
+			"a/a.yaml": baseline, "b/a.yaml": open, "c/a.yaml": pod}, "", 0, "0 with warnings\n"},
+		"a file that may go to either cluster": {files{"d/a.yaml": open, "p/a.yaml": baseline, "z/a.yaml": pod}, "", 1, "violates PodSecurity"},
+		"its fault, once":                      {files{"d/a.yaml": open, "p/a.yaml": baseline, "z/a.yaml": "{apiVersion: v1, kind: PVC, metadata: {name: a}}"}, "", 2, "^3 objects: .*\nadmitfn: z/a.yaml:1: .*\n$"},
+		"rivals beside an example":             {files{"x/ks.yaml": disk + fmt.Sprintf(flux, "a", ""), "y/ks.yaml": fmt.Sprintf(flux, "b", ""), "a/a.yaml": claim + web(1), "b/a.yaml": rival, "e/a.yaml": web(0)}, "", 1, "held by Deployment/web"},
+		"apps that each label their copy": {files{"ks.yaml": disk + fmt.Sprintf(flux, "a", "commonMetadata: {labels: {a: a}}") + fmt.Sprintf(flux, "b", "commonMetadata: {labels: {a: b}}"),
+			"a/a.yaml": claim + web(1), "b/a.yaml": claim + rival}, "", 1, "held by Deployment/web"},
+		"another cluster's variables": {files{"p/ks.yaml": fromVars, "s/ks.yaml": fromVars + "{apiVersion: v1, kind: ConfigMap, metadata: {name: vars}, data: {COUNT: '1'}}",
+			"a/a.yaml": disk + claim + strings.Replace(web(1), "replicas: 1", "replicas: ${COUNT}", 1)}, "", 1, `the value of \$\{COUNT\} is not known`},
+		"another cluster's volume": {files{"d/kustomization.yaml": one, "d/a.yaml": nfs + claim, "p/kustomization.yaml": one, "p/a.yaml": disk + claim + web(2)}, "", 1, "1 denied"},
+		"another cluster's default class": {files{"s.yaml": disk, "d/kustomization.yaml": one, "d/a.yaml": strings.Replace(fmt.Sprintf(class, "a"), "ebs.csi.aws.com", "other", 1),
+			"p/kustomization.yaml": one, "p/a.yaml": claim + web(2)}, "--state s.yaml", 1, "1 denied"},
+		"a deployer in a base": {files{"base/kustomization.yaml": one, "base/a.yaml": fmt.Sprintf(flux, "a", ""), "a/a.yaml": web(2), "b/a.yaml": web(0),
+			"p/kustomization.yaml": "resources: [../base]\npatches: [{target: {name: a}, patch: '- {op: replace, path: /spec/path, value: b}'}]"}, "", 0, "0 denied"},
+
 		"the annotation of a probe": {files{"a.yaml": disk + claim + strings.Replace(web(2), "{name: web}", "{name: web, annotations: {admitfn/probe: report}}", 1)}, "", 1, shared},
 		"Pod Security of today":     {files{"a.yaml": baseline + probeOfHost}, "", 1, "violates PodSecurity"},
 
@@ -103,6 +128,19 @@ func TestAnExportedWorkloadIsNoRivalOfWhatItOwns(t *testing.T) {
 	export := fmt.Sprintf(owned, "v1", "Pod", "ReplicaSet", "web-1", spec) + strings.Replace(fmt.Sprintf(webYAML, 1), "{name: web}", "{name: web, uid: Deployment}", 1) + "---\n" +
 		fmt.Sprintf(owned, "apps/v1", "ReplicaSet", "Deployment", "web", "{selector: {matchLabels: {app: web}}, template: {spec: "+spec+"}}") + fmt.Sprintf(claimYAML, "ReadWriteOncePod")
 	if got := reviewOf(t, export, "--fail-on", "warning"); got.status != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAnUpdateShowsNothingThatOnlyTheStoredObjectHas(t *testing.T) {
+	const web = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, %s}, spec: {selector: {matchLabels: {a: b}},\n" +
+		"  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i, resources: {limits: {cpu: 2}}, %s}]}}}}"
+	inFolderOf(t, map[string]string{
+		"a.yaml": fmt.Sprintf(web, "", ""),
+		"s.yaml": fmt.Sprintf(web, "annotations: {kubectl.kubernetes.io/last-applied-configuration: '{}'}", "env: [{name: PASSWORD, value: hunter2}]"),
+	})
+	got := command(t, "", "review", "a.yaml", "--state", "s.yaml", "-o", "json")
+	if !strings.Contains(got.stdout, "UPDATE") || !strings.Contains(got.stdout, "GOMAXPROCS") || strings.Contains(got.stdout, "hunter2") {
 		t.Errorf("got %+v", got)
 	}
 }

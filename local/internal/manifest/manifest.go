@@ -70,8 +70,8 @@ type Object struct {
 	Unfollowed []string
 	// InBase says that overlays build on its kustomization, and may supply what it lacks.
 	InBase bool
-	// AlsoInput marks an object of the state whose file is under review. It is a fact for the others, but not for itself.
-	AlsoInput bool
+	// AlsoState marks an object of the input whose file is named as state too. It is a fact for the others, but not for itself.
+	AlsoState bool
 }
 
 // Set is the result of reading: every object, and every fault, in input order.

@@ -2,144 +2,148 @@ package render
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/json"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/admitfn/admitfn/local/internal/manifest"
 )
 
+// maxVariants bounds how often an object is judged, once beside each of the clusters that it may go to.
+const maxVariants = 20
+
 // cluster is what is taken to be applied to one.
 type cluster struct {
-	name    string
-	objects []manifest.Object
-	// held has each object that has a name, by its [identity].
-	held map[string]manifest.Object
+	// groups are indexes into all of them.
+	groups []int
+	// versions has the [essence] of those of its objects that the input also gives otherwise, by their [identity].
+	versions map[string]string
 }
 
-// byCluster joins the groups that go to one cluster, so that their workloads meet. A folder of deployers may stand
-// for a cluster, and so is joined first. It then joins the others too, unless it is a base or gives another version of some object.
-func byCluster(groups []*group) (all [][]manifest.Object) {
-	var folders, clusters []*cluster
-	for _, g := range groups {
-		folders = join(folders, g.cluster, g.Objects)
-	}
-	for _, folder := range folders {
-		isBase := slices.ContainsFunc(folder.objects, func(o manifest.Object) bool { return o.InBase })
-		if filepath.IsAbs(folder.name) && !isBase {
-			folder.name = "."
+// byCluster joins the groups that go to one cluster, so that their workloads meet. A folder may stand for a cluster, so
+// it works from the deepest to the top. What names another cluster, or comes from a base, is joined apart from the rest.
+func byCluster(groups []*group) (own, apart [][]manifest.Object) {
+	in := map[string][]cluster{"/": nil}
+	for i, versions := range versionsIn(groups) {
+		at := groups[i].cluster
+		if slices.ContainsFunc(groups[i].Objects, func(o manifest.Object) bool { return o.InBase }) {
+			at = "the base " + at
 		}
-		clusters = join(clusters, folder.name, folder.objects)
+		in[at] = append(in[at], cluster{[]int{i}, versions})
+		for ; filepath.IsAbs(at) && at != filepath.Dir(at); at = filepath.Dir(at) {
+			in[filepath.Dir(at)] = slices.Clip(in[filepath.Dir(at)]) // so that it is a key
+		}
 	}
-	for _, c := range clusters {
-		all = append(all, c.objects)
+	for _, at := range slices.Backward(slices.Sorted(maps.Keys(in))) {
+		switch joined := join(in[at]); {
+		case !filepath.IsAbs(at):
+			apart = append(objectsOf(joined, groups), apart...)
+		case at == filepath.Dir(at):
+			own = objectsOf(joined, groups)
+		default:
+			in[filepath.Dir(at)] = append(in[filepath.Dir(at)], joined...)
+		}
+	}
+	return own, apart
+}
+
+// versionsIn returns [cluster.versions] for each group.
+func versionsIn(groups []*group) []map[string]string {
+	first, differs := map[string][]byte{}, map[string]bool{}
+	for _, g := range groups {
+		for _, o := range g.Objects {
+			if id := identity(o); first[id] == nil {
+				first[id] = o.JSON
+			} else if o.Name != "" && !bytes.Equal(first[id], o.JSON) {
+				differs[id] = true
+			}
+		}
+	}
+	all := make([]map[string]string, len(groups))
+	for i, g := range groups {
+		all[i] = map[string]string{}
+		for _, o := range g.Objects {
+			if differs[identity(o)] {
+				all[i][identity(o)] = essence(o)
+			}
+		}
 	}
 	return all
 }
 
-// join adds objects to the first cluster of that name that has no other version of any, or else to a new one.
-func join(clusters []*cluster, name string, objects []manifest.Object) []*cluster {
-	i := slices.IndexFunc(clusters, func(c *cluster) bool { return c.name == name && !slices.ContainsFunc(objects, c.hasOther) })
-	if i < 0 {
-		i, clusters = len(clusters), append(clusters, &cluster{name: name, held: map[string]manifest.Object{}})
-	}
-	c := clusters[i]
-	c.objects = append(c.objects, slices.DeleteFunc(slices.Clone(objects), c.has)...)
-	for _, o := range objects {
-		if o.Name != "" {
-			c.held[identity(o)] = o
+// join makes one cluster for each side that some take on the objects which they disagree about. Those that take none may go with any.
+func join(clusters []cluster) []cluster {
+	last, disputed := map[string]string{}, map[string]bool{}
+	for _, c := range clusters {
+		for id, version := range c.versions {
+			other, found := last[id]
+			last[id], disputed[id] = version, disputed[id] || (found && other != version)
 		}
 	}
-	return clusters
+	sides := map[string]cluster{}
+	for _, c := range clusters {
+		side := maps.Clone(c.versions)
+		maps.DeleteFunc(side, func(id, _ string) bool { return !disputed[id] })
+		key := fmt.Sprint(side)
+		sides[key] = sides[key].with(c)
+	}
+
+	noSide := fmt.Sprint(map[string]string{})
+	common := sides[noSide]
+	if len(sides) > 1 && len(sides) <= maxVariants+1 {
+		delete(sides, noSide)
+		for key, c := range sides {
+			sides[key] = c.with(common)
+		}
+	}
+	return slices.SortedFunc(maps.Values(sides), func(a, b cluster) int { return slices.Compare(a.groups, b.groups) })
 }
 
-func (c *cluster) has(o manifest.Object) bool {
-	held, found := c.held[identity(o)]
-	return found && bytes.Equal(held.JSON, o.JSON)
+func (c cluster) with(other cluster) cluster {
+	if c.versions == nil {
+		c.versions = map[string]string{}
+	}
+	maps.Copy(c.versions, other.versions)
+	c.groups = append(c.groups, other.groups...)
+	return c
 }
 
-func (c *cluster) hasOther(o manifest.Object) bool {
-	held, found := c.held[identity(o)]
-	return found && !bytes.Equal(essence(held), essence(o))
+// objectsOf keeps the groups' order, and takes once what two of them have from one file.
+func objectsOf(clusters []cluster, groups []*group) (all [][]manifest.Object) {
+	for _, c := range clusters {
+		var objects []manifest.Object
+		held := map[string][]byte{}
+		for _, i := range slices.Compact(slices.Sorted(slices.Values(c.groups))) {
+			for _, o := range groups[i].Objects {
+				if o.Name == "" || o.JSON == nil || !bytes.Equal(held[o.File+identity(o)], o.JSON) {
+					objects = append(objects, o)
+				}
+			}
+			for _, o := range groups[i].Objects {
+				held[o.File+identity(o)] = o.JSON
+			}
+		}
+		all = append(all, objects)
+	}
+	return all
 }
 
+// identity has no namespace for the cluster-wide kinds that a verdict rests on, to which Argo CD's destination gives one.
 func identity(o manifest.Object) string {
-	return strings.Join([]string{o.APIVersion, o.Kind, o.Namespace, o.Name}, " ")
+	if slices.Contains([]string{"Namespace", "PersistentVolume", "StorageClass", "CSIDriver"}, o.Kind) {
+		o.Namespace = ""
+	}
+	return o.APIVersion + " " + o.Kind + " " + o.Namespace + " " + o.Name
 }
 
 var podSecurityLabel = regexp.MustCompile(`"pod-security\.kubernetes\.io/[^,}]*`)
 
-// essence leaves out most of a Namespace, since applications that share one often each bring their own.
-func essence(o manifest.Object) []byte {
+// essence leaves out what tells nothing of the cluster: applications that share an object often each label their own copy.
+func essence(o manifest.Object) string {
 	if o.Kind == "Namespace" {
-		return bytes.Join(podSecurityLabel.FindAll(o.JSON, -1), nil)
+		return fmt.Sprint(slices.Sorted(slices.Values(podSecurityLabel.FindAllString(string(o.JSON), -1))))
 	}
-	return o.JSON
-}
-
-// reference is an object that one of Flux's may name.
-type reference struct {
-	manifest.Object
-	in *group
-	// unit is set for an object that was found in the input, and not deployed.
-	unit *unit
-}
-
-// index makes a group's objects known to the deployers that are followed from now on.
-func (f *follower) index(g *group, u *unit) {
-	f.serve(manifest.Defined(g.Objects))
-	for _, o := range g.Objects {
-		keys := []string{o.Kind + "/" + o.Name}
-		if o.Kind == "ArtifactGenerator" {
-			var generator fluxSource
-			_ = json.Unmarshal(o.JSON, &generator) // if it is broken, its artifacts are not found
-			for _, artifact := range generator.Spec.Artifacts {
-				keys = append(keys, "ExternalArtifact/"+artifact.Name)
-			}
-		}
-		for _, key := range keys {
-			f.references[key] = append(f.references[key], reference{o, g, u})
-		}
-	}
-}
-
-// nearness says how likely it is that a deployer means this object. It is 0 if it cannot.
-func (r reference) nearness(d *deployer) int {
-	switch {
-	case r.in == d.in:
-		return 4
-	case r.unit != nil && r.unit.deployed: // it counts as it was deployed
-		return 0
-	case r.in.cluster == d.in.cluster:
-		return 3
-	case r.in.cluster == "": // the state
-		return 2
-	case r.unit != nil:
-		return 1
-	}
-	return 0
-}
-
-// objectRef is how Flux's objects name each other.
-type objectRef struct{ Kind, Name, Namespace string }
-
-// find reads the nearest object that a deployer can mean. It returns false if there is none, or if the nearest disagree.
-func (f *follower) find(d *deployer, ref objectRef, into any) bool {
-	namespace := cmp.Or(ref.Namespace, d.Namespace)
-	var found []byte
-	nearest := 0
-	for _, candidate := range f.references[ref.Kind+"/"+ref.Name] {
-		nearness := candidate.nearness(d)
-		switch {
-		case candidate.Namespace != "" && namespace != "" && candidate.Namespace != namespace:
-		case nearness > nearest:
-			found, nearest = candidate.JSON, nearness
-		case nearness == nearest && !bytes.Equal(found, candidate.JSON):
-			found = nil
-		}
-	}
-	return found != nil && json.Unmarshal(found, into) == nil
+	return string(withMetadata(o.JSON, []byte(`{"labels":null}`)))
 }

@@ -109,6 +109,9 @@ func (f *follower) data(d *deployer, ref dataRef) (values map[string]string, fou
 		return joined(object.Data, object.StringData), found
 	}
 	values, found = read(d)
+	if !slices.ContainsFunc(slices.Collect(maps.Values(values)), manifest.IsEncrypted) {
+		return values, found
+	}
 	standIns, _ := read(&deployer{Object: d.Object, in: &group{}})
 	for key, value := range standIns {
 		if manifest.IsEncrypted(values[key]) {

@@ -75,8 +75,8 @@ func specOf(t metav1.TypeMeta) (_ deployerSpec, cure string) {
 // follower follows the deployers of one input.
 type follower struct {
 	*loader
-	// references has what Flux's objects may refer to, by Kind/name.
-	references map[string][]reference
+	// references has what Flux's objects may refer to.
+	references map[lookup][]reference
 	// done has the first deployer with each key, and applied the real paths of all files that deployers have used.
 	done     map[string]*deployer
 	applied  map[string]bool
@@ -86,7 +86,7 @@ type follower struct {
 // follow marks the units that deployers apply, and returns what they apply in their place.
 // It starts from the units that nothing else leads to, so that each deployer is followed as its parent leaves it.
 func (l *loader) follow(ctx context.Context, units []*unit) []*group {
-	f := &follower{loader: l, references: map[string][]reference{}, done: map[string]*deployer{}, applied: map[string]bool{}}
+	f := &follower{loader: l, references: map[lookup][]reference{}, done: map[string]*deployer{}, applied: map[string]bool{}}
 	f.index(&group{Set: manifest.Set{Objects: l.State}}, nil)
 	deployers := map[*unit][]*deployer{}
 	for _, u := range units {
@@ -170,9 +170,9 @@ func (s scope) deployersAmong(files []string) (found []manifest.Object) {
 	return found
 }
 
-// fail records why a deployer gave nothing. One that holds a guess may have failed for that alone.
+// fail records why a deployer gave nothing. One that holds a guess, or that overlays build on, may have failed for that alone.
 func (d *deployer) fail(into *group, err error) {
-	if isMissingFact(err) || len(d.Guesses)+len(into.guesses) > 0 {
+	if isMissingFact(err) || d.InBase || len(d.Guesses)+len(into.guesses) > 0 {
 		d.Unfollowed = append(d.Unfollowed, err.Error())
 		return
 	}
@@ -235,6 +235,7 @@ func (f *follower) deploy(ctx context.Context, d *deployer) *group {
 	// What was downloaded is gone when the user reads of it.
 	for i := range g.Objects {
 		o := &g.Objects[i]
+		o.InBase = d.InBase
 		if o.File == "" || within(o.File, f.scratch) {
 			o.Place(d.File, d.Line)
 		}

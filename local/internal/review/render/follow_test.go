@@ -99,7 +99,7 @@ func TestWhatFluxAndArgoCDPointToIsRenderedOnceAsTheyWould(t *testing.T) {
 		"a patch on its own":   {files: files{"ks.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: x}}"}, want: "error: ks.yaml:1: Kustomization x: it has no source"},
 		"a broken patch":       {files: files{"app/ks.yaml": flux("x", `path: app, patches: [{target: {kind: Kustomization}, patch: 'broken'}]`)}, want: "error: app/ks.yaml:2: Kustomization x: kustomize: "},
 
-		"a folder":          {files: files{"app.yaml": argo("x", "path: app"), "app/a.yaml": plain, "app/below/b.yaml": app("b", "i")}, want: "[/b=i@app/below/b.yaml:2 x/a=i@app/a.yaml:2]"},
+		"a folder":          {files: files{"app.yaml": argo("x", "path: app"), "app/a.yaml": plain, "app/below/b.yaml": app("b", "i")}, want: "[x/a=i@app/a.yaml:2 /b=i@app/below/b.yaml:2]"},
 		"a folder's globs":  {files: files{"app.yaml": argo("x", "path: app, directory: {recurse: true, include: '{*.yaml,*.yml}', exclude: 'a.*'}"), "app/a.yaml": "a: 1", "app/below/b.yaml": app("b", "i")}, want: "[x/b=i@app/below/b.yaml:2]"},
 		"an app of apps":    {files: files{"z.yaml": argo("root", "path: apps"), "apps/x.yaml": argo("x", "path: app, kustomize: {nameSuffix: -s, images: ['i=k:3']}"), "app/kustomization.yaml": overlay, "app/a.yaml": plain}, want: "[own/a-s=k:3@app/kustomization.yaml:1]"},
 		"overrides in Git":  {files: files{"app.yaml": argo("x", "path: app"), "app/kustomization.yaml": overlay, "app/a.yaml": plain, "app/.argocd-source.yaml": "kustomize: {images: ['i:4']}"}, want: "[own/a=j:4@app/kustomization.yaml:1]"},

@@ -50,8 +50,8 @@ type Options struct {
 
 // Input is what the paths hold.
 type Input struct {
-	// Groups are the sets of objects that are applied together: first all plain manifests with what Flux and Argo CD deploy
-	// beside them, then what each kustomization and each chart renders, then what is deployed to each further cluster.
+	// Groups are the sets of objects that are applied together. The first has what Flux and Argo CD deploy and the plain manifests,
+	// if all that goes to one cluster, and else nothing. Each further cluster, each kustomization and each chart is another.
 	Groups [][]manifest.Object
 	// State has the objects of the state's paths.
 	State   []manifest.Object
@@ -176,27 +176,28 @@ func (l *loader) renderEach(n int, render func(i int)) {
 
 // collect puts together the units that nothing deploys, and what Flux and Argo CD do deploy.
 func (l *loader) collect(stored, units []*unit, deployed []*group) {
-	var all, roots []*group
-	plain := &group{cluster: "/"}
+	isState := map[string]bool{}
+	for _, u := range stored {
+		isState[u.resolved] = u.resolved != ""
+	}
+	var all []*group
 	for _, u := range units {
 		all = append(all, &u.group)
-		switch {
-		case u.isRoot:
-			roots = append(roots, &u.group)
-		case u.plain:
-			plain.Objects = append(plain.Objects, u.Objects...)
-		default:
-			l.Groups = append(l.Groups, u.Objects)
+	}
+	all = append(all, deployed...)
+	for _, g := range all {
+		alsoState := slices.ContainsFunc(g.sources, func(source string) bool { return isState[source] })
+		for i := range g.Objects {
+			g.Objects[i].AlsoState = alsoState
 		}
 	}
-	clusters := byCluster(slices.Concat([]*group{plain}, roots, deployed))
-	l.Groups = slices.Concat(clusters[:1], l.Groups, clusters[1:])
+	l.Groups = groupsOf(units, deployed)
 
 	isInput := map[string]bool{} // by the real paths of files, and of the folders above them
 	report := func(g *group) {
 		l.Errors, l.LeftOut[encrypted] = append(l.Errors, g.Errors...), append(l.LeftOut[encrypted], g.Encrypted...)
 	}
-	for _, g := range append(all, deployed...) {
+	for _, g := range all {
 		report(g)
 		for _, source := range g.sources {
 			for at := source; at != filepath.Dir(at); at = filepath.Dir(at) {
@@ -209,12 +210,30 @@ func (l *loader) collect(stored, units []*unit, deployed []*group) {
 	for _, u := range stored {
 		if !isInput[u.resolved] {
 			report(&u.group)
-		}
-		for _, o := range u.Objects {
-			o.AlsoInput = isInput[u.resolved]
-			l.State = append(l.State, o)
+			l.State = append(l.State, u.Objects...)
 		}
 	}
+}
+
+// groupsOf returns [Input.Groups]. What is deployed comes before plain files, so that a runbook or an example is the one refused.
+func groupsOf(units []*unit, deployed []*group) [][]manifest.Object {
+	var roots, plain []*group
+	var alone [][]manifest.Object
+	for _, u := range units {
+		switch {
+		case u.isRoot:
+			roots = append(roots, &u.group)
+		case u.plain:
+			plain = append(plain, &u.group)
+		default:
+			alone = append(alone, u.Objects)
+		}
+	}
+	own, apart := byCluster(slices.Concat(roots, deployed, plain))
+	if len(own) != 1 {
+		own = slices.Insert(own, 0, nil)
+	}
+	return slices.Concat(own, alone, apart)
 }
 
 // fileError is an error about a file as a whole. It names the file once.

@@ -142,7 +142,7 @@ func TestEachKustomizationIsAGroupAndItsSourcesAreNotReadAgain(t *testing.T) {
 		opts        Options
 		paths, want string
 	}{
-		{Options{}, ".", "[unlisted@base/unlisted.yaml:1 flux@flux/kustomization.yaml:1][web@base/kustomization.yaml:1]" + prod},
+		{Options{}, ".", "[flux@flux/kustomization.yaml:1 unlisted@base/unlisted.yaml:1][web@base/kustomization.yaml:1]" + prod},
 		{Options{Exclude: []string{"base", "flux"}}, ".", prod},
 		{Options{}, "prod/patches/web.yaml prod/kustomization.yml", prod},
 	} {

@@ -75,7 +75,7 @@ func (f *finder) addArgument(argument string) error {
 	isPipe := err == nil && !info.IsDir() && !info.Mode().IsRegular() // as the shell makes of <(helm template ...)
 	if isPipe || argument == "-" {
 		f.argument, f.bounds = ".", boundsOf(".", f.Options.Private)
-		f.files = append(f.files, &unit{group: group{scope: f.scope, cluster: "."}, path: argument, plain: true, named: true})
+		f.files = append(f.files, &unit{group: group{scope: f.scope, cluster: "/"}, path: argument, plain: true, named: true})
 		return nil
 	}
 	f.argument, f.bounds = argument, boundsOf(argument, f.Options.Private)

@@ -32,6 +32,12 @@ type entry struct {
 	serial    int
 	makesPods bool
 	turn
+	// group is its index among the state, which is 0, and the groups of the input.
+	group int
+	// volume is the one that a claim would be bound to.
+	volume string
+	// unmerged is the manifest, if the write has a stored object's fields as well.
+	unmerged jsontext.Value
 
 	// incomplete is the fault that [validate] found. It counts only after mutation, which may mend it.
 	incomplete error
@@ -163,7 +169,7 @@ func (e *entry) mergeInto(old tree) {
 		patch, err := strategicpatch.CreateThreeWayMergePatch([]byte(lastApplied), e.json(), e.old, fields, true)
 		merged, mergeErr := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(e.old, patch, fields)
 		if err == nil && mergeErr == nil { // it fails for a kind whose type we lack
-			e.draft = draft{raw: merged}
+			e.unmerged, e.draft = e.json(), draft{raw: merged}
 			return
 		}
 	}
@@ -173,6 +179,17 @@ func (e *entry) mergeInto(old tree) {
 	if e.kind == namespaceKind {
 		e.edit().fillAt(old.at("metadata", "labels"), "metadata", "labels")
 	}
+}
+
+// patchUnmerged returns the manifest with what admission made of the write that was sent. A stored object's values may be secret.
+func (e *entry) patchUnmerged(sent jsontext.Value) jsontext.Value {
+	object := decode(e.unmerged)
+	setDefaults(object)
+	patch, _ := strategicpatch.CreateTwoWayMergePatch(sent, e.json(), e.kind.newValue()) // if it fails, so does the next step
+	if patched, err := strategicpatch.StrategicMergePatch(encode(object), patch, e.kind.newValue()); err == nil {
+		return patched
+	}
+	return encode(object)
 }
 
 // turn is when an object is judged: by its stage, and then as Helm and Argo CD run their hooks.

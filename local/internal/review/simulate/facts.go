@@ -16,8 +16,11 @@ import (
 	"github.com/admitfn/admitfn/shared/kube/snapshot"
 )
 
-// howToSupply ends a warning about an object that was not given.
-const howToSupply = "add it to the input, or pass --state or --kubeconfig"
+// These end a warning about an object that was not given, or whose copies disagree.
+const (
+	howToSupply = "add it to the input, or pass --state or --kubeconfig"
+	howToSettle = "give the right one by --state, or leave out the others with --exclude"
+)
 
 // facts is the cluster that the functions see. Its lowest layer has what has been read, once, of the live cluster.
 type facts struct {

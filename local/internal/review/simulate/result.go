@@ -59,6 +59,8 @@ func (r *Result) Title() string {
 	return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+cmp.Or(r.Name, "(unnamed)"), "/")
 }
 
+func (r *Result) key() string { return r.File + string(r.Object) }
+
 // pod returns an empty outcome for an object that makes none.
 func (r *Result) pod() *Outcome { return cmp.Or(r.Pod, &Outcome{Allowed: true}) }
 
@@ -93,15 +95,18 @@ func (r *Result) wordMissingFacts() {
 	}
 }
 
-// add takes the entries of one group. It leaves out a result that an earlier group had in full, as when two clusters apply one folder.
+// add takes the entries of one group. It leaves out what an earlier group had in full, as when two clusters apply one folder.
 func (r *Report) add(entries []*entry, earlier map[string][]*Result) {
 	first := len(r.Results)
 	for _, e := range entries {
 		// A guess is the likely cause of an error, and overlays may make a base whole.
 		isPartOfBase := e.InBase && errors.Is(e.err, e.incomplete)
 		if e.err != nil && len(e.Guesses) == 0 && !isPartOfBase {
-			r.Errors = append(r.Errors, e.fault())
-			r.Failed++
+			fault := e.fault()
+			if _, isRepeat := earlier[fault.Error()]; !isRepeat {
+				r.Errors, earlier[fault.Error()] = append(r.Errors, fault), nil
+				r.Failed++
+			}
 			continue
 		}
 		if e.err != nil {
@@ -112,11 +117,11 @@ func (r *Report) add(entries []*entry, earlier map[string][]*Result) {
 			e.result.MissingFacts, e.result.pod().MissingFacts = nil, nil
 		}
 		e.result.wordMissingFacts()
-		if !slices.ContainsFunc(earlier[e.File+e.result.Title()], func(other *Result) bool { return reflect.DeepEqual(other, e.result) }) {
+		if !slices.ContainsFunc(earlier[e.result.key()], func(other *Result) bool { return reflect.DeepEqual(other, e.result) }) {
 			r.Results = append(r.Results, e.result)
 		}
 	}
 	for _, result := range r.Results[first:] {
-		earlier[result.File+result.Title()] = append(earlier[result.File+result.Title()], result)
+		earlier[result.key()] = append(earlier[result.key()], result)
 	}
 }

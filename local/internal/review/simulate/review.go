@@ -44,9 +44,8 @@ type reviewer struct {
 	Options
 	functions   []function
 	podSecurity policy.Evaluator
-	// disputed has the paths on which the groups disagree, and bound the volume of each claim that would get one.
+	// disputed has the paths on which the groups disagree, and for which the state does not say who is right.
 	disputed map[string]bool
-	bound    map[string]string
 
 	chain      chain
 	facts      facts
@@ -54,7 +53,8 @@ type reviewer struct {
 }
 
 // Run reviews each group of objects as if it alone were applied, beside the namespaces and the storage of the others.
-// An object that the state or the cluster holds already is an update. The error is for a review that cannot start.
+// Only the first group is known to be for the state's cluster. An object that the state or the cluster holds already is an update.
+// The error is for a review that cannot start.
 func Run(ctx context.Context, opts Options, groups ...[]manifest.Object) (report Report, err error) {
 	r := &reviewer{Options: opts, podSecurity: newPodSecurity(opts.Version), facts: liveFacts(opts.Cluster)}
 	if r.functions, err = opts.prepare(config.Audit); err != nil { // that mode tells only a log, and a review has none
@@ -63,13 +63,13 @@ func Run(ctx context.Context, opts Options, groups ...[]manifest.Object) (report
 	if r, err = r.layer(); err != nil {
 		return report, err
 	}
-	state, input := r.read(ctx, slices.Concat(groups...))
+	state, input := r.read(ctx, groups)
 	if err := r.share(ctx, state, input); err != nil {
 		return report, err
 	}
 
 	for _, e := range state {
-		if e.err != nil && !e.AlsoInput {
+		if e.err != nil {
 			report.Errors = append(report.Errors, e.fault())
 		}
 	}
@@ -93,20 +93,19 @@ func (r reviewer) layer() (_ *reviewer, err error) {
 }
 
 // read stores the state, and prepares the input's writes.
-func (r *reviewer) read(ctx context.Context, objects []manifest.Object) (state, input []*entry) {
-	objects = slices.Concat(r.State, objects)
-	served := r.chain.served(objects, r.Served)
-	all := make([]*entry, len(objects))
-	for i, o := range objects {
-		k := kind{o.APIVersion, o.Kind}
-		all[i] = &entry{Object: o, served: served[k], write: write{kind: k}, serial: i}
+func (r *reviewer) read(ctx context.Context, groups [][]manifest.Object) (state, input []*entry) {
+	groups = slices.Concat([][]manifest.Object{r.State}, groups)
+	served := r.chain.served(slices.Concat(groups...), r.Served)
+	var all []*entry
+	for i, group := range groups {
+		for _, o := range group {
+			k := kind{o.APIVersion, o.Kind}
+			all = append(all, &entry{Object: o, served: served[k], write: write{kind: k}, serial: len(all), group: i})
+		}
 	}
 	state, input = all[:len(r.State)], all[len(r.State):]
 
-	keep := func(alsoInput bool) {
-		r.each("reading", slices.DeleteFunc(slices.Clone(state), func(e *entry) bool { return e.AlsoInput != alsoInput }), 1, r.keep)
-	}
-	keep(false)
+	r.each("reading", state, 1, r.keep)
 	r.each("reading", input, runtime.GOMAXPROCS(0), func(e *entry) error {
 		if err := e.identify(r.Namespace); err != nil {
 			return err
@@ -114,7 +113,6 @@ func (r *reviewer) read(ctx context.Context, objects []manifest.Object) (state, 
 		e.request.User = impersonated(r.User)
 		return cmp.Or(e.apply(ctx, r.chain, r.facts), e.complete())
 	})
-	keep(true) // only now, so that no object is an update of itself
 	return state, input
 }
 
@@ -181,12 +179,17 @@ func (r *reviewer) review(ctx context.Context, e *entry) (err error) {
 		return err
 	}
 	e.result = e.newResult()
-	if e.namespace != nil && !e.namespace.given && r.Cluster != nil {
+	isMadeUp := e.namespace != nil && !e.namespace.given
+	if isMadeUp && r.Cluster != nil && !r.disputed[kube.NamespacePath(e.Namespace)] {
 		e.result.warn(fmt.Sprintf("%sthe cluster has no namespace %q; it is taken to exist, with no labels", NoteHead, e.Namespace))
 	}
 	e.missingFacts = slices.Concat(e.missingFacts, []string{e.unchecked}, e.Unfollowed)
+	sent := e.json()
 	if err := r.admit(ctx, &e.write, &e.result.Outcome); err != nil {
 		return cmp.Or(e.incomplete, err)
+	}
+	if e.unmerged != nil {
+		e.result.Object = e.patchUnmerged(sent)
 	}
 	if e.Name == "" { // a manifest leaves that to the cluster
 		delete(e.edit().at("metadata"), "name")
@@ -213,7 +216,7 @@ func (r *reviewer) reviewPods(ctx context.Context, e *entry) error {
 	if !e.makesPods || !e.result.Allowed {
 		return nil
 	}
-	for _, w := range e.kind.podCreations(decode(e.json()), e.finalName, e.namespace) {
+	for _, w := range e.kind.podCreations(decode(e.result.Object), e.finalName, e.namespace) {
 		e.result.Pod = cmp.Or(e.result.Pod, &Outcome{Allowed: true})
 		err := r.admit(ctx, w, e.result.Pod)
 		if field, ok := errors.AsType[*fieldError](err); ok && e.kind.known() {
@@ -240,14 +243,16 @@ func (r *reviewer) admit(ctx context.Context, w *write, o *Outcome) (err error) 
 			o.Denials = addOnce(o.Denials, fmt.Sprintf(`admission webhook "%s.%s.admitfn" denied the request: %s`, a.Route, a.Function, a.Message))
 		}
 		for _, note := range a.Missing {
-			if r.Cluster == nil { // what a live cluster lacks does not exist, which is a fact too
+			if len(r.disputed) > 0 {
+				w.lacks("%s, or its copies disagree; %s", note, howToSettle)
+			} else if r.Cluster == nil { // what a live cluster lacks does not exist, which is a fact too
 				w.lacks("%s; %s", note, howToSupply)
 			}
 		}
 	}
 	if w.isNewPod() && !w.denied() {
 		if !w.namespace.given && r.disputed[kube.NamespacePath(w.namespace.name)] {
-			w.lacks("the input gives the namespace %s different labels in different places; give the right one by --state", w.namespace.name)
+			w.lacks("the namespace %s has different labels in different places; %s", w.namespace.name, howToSettle)
 		}
 		err = checkPodSecurity(r.podSecurity, w, o)
 	}
@@ -265,8 +270,8 @@ func (r *reviewer) store(ctx context.Context, e *entry) error {
 	if e.Name == "" {
 		stored.edit().at("metadata").fill("name", e.finalName)
 	}
-	if volume := r.bound[e.path]; volume != "" {
-		stored.edit().at("spec").fill("volumeName", volume)
+	if e.volume != "" {
+		stored.edit().at("spec").fill("volumeName", e.volume)
 	}
 	r.facts.Put(e.path, stored.json())
 

@@ -11,10 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/admitfn/admitfn/shared/config"
 	"github.com/admitfn/admitfn/shared/kube"
@@ -25,40 +22,87 @@ func (k kind) isShared() bool {
 	return slices.Contains([]kind{namespaceKind, claimKind, volumeKind, classKind, driverKind}, k)
 }
 
-// share stores each namespace and storage object on which all of the input, the state and the live cluster agree.
+// isBeside reports whether it surely goes to the state's cluster. An overlay may be for another.
+func (e *entry) isBeside() bool { return e.group <= 1 }
+
+// share stores for all groups what is named as state too, and each namespace and storage object that is not in doubt.
 func (r *reviewer) share(ctx context.Context, state, input []*entry) (err error) {
-	r.disputed, r.bound = map[string]bool{}, bind(slices.Concat(state, input))
-	agreed := map[string]*entry{}
+	bind(slices.Concat(state, input))
+	copies := map[string][]*entry{}
 	for _, e := range input {
-		if e.err != nil || !e.kind.isShared() {
-			continue
-		}
-		agreed[e.path] = cmp.Or(agreed[e.path], e)
-		own := r.chain.essenceOf(e.kind, e.json())
-		for _, other := range []jsontext.Value{agreed[e.path].json(), r.facts.Get(e.path)} {
-			if other != nil && !reflect.DeepEqual(r.chain.essenceOf(e.kind, other), own) {
-				r.disputed[e.path] = true
-			}
+		switch {
+		case e.err != nil:
+		case e.kind.isShared():
+			copies[e.path] = append(copies[e.path], e)
+		case e.AlsoState && !e.InBase && e.Name != "":
+			r.facts.Put(e.path, e.json())
 		}
 	}
-	maps.DeleteFunc(agreed, func(at string, _ *entry) bool { return r.disputed[at] })
-	shared := slices.SortedFunc(maps.Values(agreed), inTurn)
-	defaults := slices.DeleteFunc(slices.Clone(shared), func(e *entry) bool { return !e.isDefaultClass() })
+	r.disputed = map[string]bool{}
+	var shared []*entry
+	for _, same := range copies {
+		if e := r.settle(same); e != nil {
+			shared = append(shared, e)
+		}
+	}
+	slices.SortFunc(shared, inTurn)
+	defaults := r.defaultClasses(ctx, shared)
 	for _, e := range state {
-		if e.err == nil && e.kind == claimKind && agreed[e.path] == nil { // it too gets its class and volume
+		if e.err == nil && e.kind == claimKind && copies[e.path] == nil { // it too gets its class and volume
 			shared = append(shared, e)
 		}
 	}
 
 	for _, e := range shared {
 		object := *e
-		if len(defaults) > 1 && e.isDefaultClass() { // they are those of two clusters
+		if defaults > 1 && e.isDefaultClass() && !isDefaultClass(decode(r.facts.Get(e.path))) { // they are those of two clusters
 			object.draft = draft{raw: e.json()}
 			delete(object.edit().at("metadata"), "annotations")
 		}
 		err = cmp.Or(err, r.store(ctx, &object))
 	}
 	return err
+}
+
+// settle returns that copy of an object which counts for the groups that have none. If the copies disagree, the stored
+// one tells which. A copy that would change the stored one counts only if it surely goes to that cluster.
+func (r *reviewer) settle(copies []*entry) *entry {
+	first := copies[0]
+	isLike := func(raw jsontext.Value) func(*entry) bool {
+		essence := r.chain.essenceOf(first.kind, raw)
+		return func(e *entry) bool { return reflect.DeepEqual(r.chain.essenceOf(e.kind, e.json()), essence) }
+	}
+	isLikeFirst, stored := isLike(first.json()), r.facts.Get(first.path)
+	agree := !slices.ContainsFunc(copies[1:], func(e *entry) bool { return !isLikeFirst(e) || e.volume != first.volume })
+	if agree && (stored == nil || first.isBeside()) {
+		return first
+	}
+	if i := slices.IndexFunc(copies, isLike(stored)); stored != nil && i >= 0 {
+		return copies[i]
+	}
+	r.disputed[first.path] = true
+	r.facts.Put(first.path, nil)
+	return nil
+}
+
+// defaultClasses counts those that are about to be stored and, if one may be for another cluster, those that are already.
+func (r *reviewer) defaultClasses(ctx context.Context, coming []*entry) int {
+	names, inDoubt := sets.New[string](), false
+	for _, e := range coming {
+		if e.isDefaultClass() {
+			names.Insert(e.Name)
+			inDoubt = inDoubt || !e.isBeside()
+		}
+	}
+	if inDoubt {
+		stored, _ := r.facts.list(ctx, classesPath) // a claim that needs them reports the error
+		for _, class := range stored {
+			if isDefaultClass(class) {
+				names.Insert(class.at("metadata").text("name"))
+			}
+		}
+	}
+	return len(names)
 }
 
 // essenceOf returns the part of an object that a verdict on another can rest on.
@@ -92,6 +136,8 @@ func isDefaultClass(class tree) bool {
 	return marks["storageclass.kubernetes.io/is-default-class"] == "true" || marks["storageclass.beta.kubernetes.io/is-default-class"] == "true"
 }
 
+var classesPath = kube.Path(classKind.apiVersion, "storageclasses", "", "")
+
 // setDefaultClass gives a claim that names no class the newest default one.
 func (f facts) setDefaultClass(ctx context.Context, w *write) error {
 	if w.kind != claimKind {
@@ -101,7 +147,7 @@ func (f facts) setDefaultClass(ctx context.Context, w *write) error {
 	if claim.at("spec")["storageClassName"] != nil || claim.at("metadata", "annotations")[corev1.BetaStorageClassAnnotation] != nil {
 		return nil
 	}
-	classes, err := f.list(ctx, kube.Path(classKind.apiVersion, "storageclasses", "", ""))
+	classes, err := f.list(ctx, classesPath)
 	var name any
 	var newest string
 	for _, class := range classes {
@@ -113,45 +159,4 @@ func (f facts) setDefaultClass(ctx context.Context, w *write) error {
 	}
 	claim.at("spec").fill("storageClassName", name)
 	return err
-}
-
-// bind does what the volume controller does: a claim gets the volume that names it, or else a
-// free one that suits it. It returns the volumes' names by the claims' paths.
-func bind(entries []*entry) map[string]string {
-	bound, taken, defaultClass := map[string]string{}, map[string]bool{}, ""
-	var claims []corev1.PersistentVolumeClaim
-	var free []corev1.PersistentVolume
-	pathOf := func(namespace, name string) string { return kube.Path("v1", "persistentvolumeclaims", namespace, name) }
-	for _, e := range entries {
-		var claim corev1.PersistentVolumeClaim
-		var volume corev1.PersistentVolume
-		switch {
-		case e.err != nil:
-		case e.isDefaultClass():
-			defaultClass = e.Name
-		case e.kind == claimKind && check(e.json(), &claim) == nil:
-			claims, taken[claim.Spec.VolumeName] = append(claims, claim), true
-		case e.kind != volumeKind || check(e.json(), &volume) != nil:
-		case volume.Spec.ClaimRef != nil:
-			bound[pathOf(volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name)], taken[e.Name] = e.Name, true
-		default:
-			free = append(free, volume)
-		}
-	}
-	for _, claim := range claims {
-		at, class := pathOf(claim.Namespace, claim.Name), ptr.Deref(claim.Spec.StorageClassName, defaultClass)
-		for i := 0; i < len(free) && claim.Spec.VolumeName+bound[at] == ""; i++ {
-			if volume := &free[i]; !taken[volume.Name] && volume.Spec.StorageClassName == class && suits(volume, &claim.Spec) {
-				bound[at], taken[volume.Name] = volume.Name, true
-			}
-		}
-	}
-	return bound
-}
-
-func suits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaimSpec) bool {
-	selector, err := metav1.LabelSelectorAsSelector(claim.Selector)
-	isSelected := claim.Selector == nil || (err == nil && selector.Matches(labels.Set(volume.Labels)))
-	isLargeEnough := volume.Spec.Capacity.Storage().Cmp(*claim.Resources.Requests.Storage()) >= 0
-	return isSelected && isLargeEnough && sets.New(volume.Spec.AccessModes...).HasAll(claim.AccessModes...)
 }
