@@ -140,6 +140,9 @@ func TestDoctorTellsFaultsApart(t *testing.T) {
 		mendAfter(t, "autonamespace")
 		remove(t, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/admitfn-autonamespace")
 		diagnose(t, 1, "autonamespace/rights no-rights")
+		env.Apply(t, "", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: admitfn-autonamespace},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admitfn-autonamespace}}`)
+		diagnose(t, 1, "autonamespace/rights no-rights", "--config", configure(t, "{}"))
 	})
 	t.Run("a check of a team's own", func(t *testing.T) {
 		f := mendAfter(t, "garden")

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/admitfn/admitfn/local/e2e/e2etest"
+	"github.com/admitfn/admitfn/local/internal/cluster/doctor"
 	"github.com/admitfn/admitfn/local/internal/sandbox"
 	"github.com/admitfn/admitfn/shared/kube"
 )
@@ -137,6 +138,9 @@ func TestPauseAllIsTheWayOutWhileEveryFunctionIsDown(t *testing.T) {
 		t.Errorf("%d policies are paused, want only autonamespace's", n)
 	}
 
+	if _, _, text := runJSON[doctor.Report](t, "doctor", "--kubeconfig", env.Kubeconfig); !strings.Contains(text, "admitfn-autonamespace-half-made is paused") {
+		t.Errorf("doctor does not tell of the policy's pause:\n%s", text)
+	}
 	contains(t, operate(t, "resume", "--all"), "autonamespace is resumed", "garden is resumed")
 	if after := registration(t) + policies(t); after != before {
 		t.Errorf("after the resume, the registration differs:\n%s\nwas\n%s", after, before)

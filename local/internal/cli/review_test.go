@@ -262,3 +262,12 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 		}
 	}
 }
+
+func TestFunctionTargetLeavesOtherCommandsAlone(t *testing.T) {
+	t.Setenv("FUNCTION_TARGET", "gomaxprocs")
+	for args, want := range map[string]string{"--version": "admitfn version", "--output diff review --help": "admitfn review"} {
+		if got := command(t, "", strings.Fields(args)...); got.status != 0 || !strings.Contains(got.stdout, want) {
+			t.Errorf("%s: got %+v", args, got)
+		}
+	}
+}

@@ -47,7 +47,7 @@ func Run(ctx context.Context, functions catalog.Catalog, args []string, stdin io
 		pauseCommand(functions, "resume", "Restart the API server's calls to a paused function, or to all"),
 		newCommand(functions), distCommand(functions),
 	)
-	root.SetArgs(asFramework(args))
+	root.SetArgs(asFramework(root, args))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

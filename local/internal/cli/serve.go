@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,9 +55,10 @@ With FUNCTION_TARGET set, admitfn alone does the same on PORT, and asks for a se
 
 // asFramework returns the arguments of "serve" if the command is started as functions-framework's
 // own programs are: with FUNCTION_TARGET, perhaps with PORT, and with no subcommand.
-func asFramework(args []string) []string {
+func asFramework(root *cobra.Command, args []string) []string {
 	target := os.Getenv("FUNCTION_TARGET")
-	hasSubcommand := len(args) > 0 && !strings.HasPrefix(args[0], "-")
+	found, _, err := root.Find(args)
+	hasSubcommand := found != root || err != nil || slices.Contains(args, "--version")
 	if target == "" || hasSubcommand {
 		return args
 	}

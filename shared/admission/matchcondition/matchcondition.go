@@ -82,9 +82,11 @@ func For(req admission.Request, kind string, object, old jsontext.Value) (Variab
 		Kind    string `json:"kind"`
 	}
 	k := groupVersionKind{req.Resource.Group, req.Resource.Version, kind}
+	optionKinds := map[string]string{admission.Create: "CreateOptions", admission.Update: "UpdateOptions", admission.Delete: "DeleteOptions"}
+	options := map[string]string{"apiVersion": "meta.k8s.io/v1", "kind": optionKinds[req.Operation]}
 	request := map[string]any{
 		"kind": k, "requestKind": k, "resource": req.Resource, "requestResource": req.Resource, "operation": req.Operation,
-		"userInfo": req.User, "dryRun": req.DryRun, "options": map[string]string{"apiVersion": "meta.k8s.io/v1"},
+		"userInfo": req.User, "dryRun": req.DryRun, "options": options,
 	}
 	for key, value := range map[string]string{"name": req.Name, "namespace": req.Namespace, "subResource": req.SubResource, "requestSubResource": req.SubResource} {
 		if value != "" {

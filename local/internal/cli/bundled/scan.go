@@ -1,6 +1,7 @@
 package bundled
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -117,24 +118,24 @@ func justMarked(marker string, now time.Time) bool {
 type stuckPods struct {
 	// attachedTo has the nodes of each volume. It is read once, when a pod first needs it.
 	attachedTo map[string][]string
+	unread     error
 }
 
-// search reports the first stuck pod of each workload.
+// search reports the first stuck pod of each workload. It goes on after one that it cannot tell of.
 func (s *stuckPods) search(ctx context.Context, client *kube.Client, ns *admission.Meta) (findings []scan.Finding, err error) {
 	named := map[string]bool{}
+	var unknown error
 	err = kube.List(ctx, client, kube.Path("v1", "pods", ns.Name, "")+"?fieldSelector=status.phase%3DPending", func(pod *corev1.Pod) error {
 		why, err := s.waitsFor(ctx, client, pod)
-		if why == "" {
-			return err
-		}
+		unknown = cmp.Or(unknown, err)
 		kind, name := workloadOf(pod)
-		if !named[kind+"/"+name] {
+		if why != "" && !named[kind+"/"+name] {
 			named[kind+"/"+name] = true
 			findings = append(findings, scan.Finding{Kind: kind, Name: name, Problem: stuckOnClaim, Message: "Pod/" + pod.Name + " " + why})
 		}
 		return nil
 	})
-	return findings, err
+	return findings, cmp.Or(err, unknown)
 }
 
 // aboutAClaim matches what the scheduler says of a claim that is missing, unbound, ReadWriteOncePod or on another node.
@@ -156,6 +157,9 @@ func (s *stuckPods) waitsFor(ctx context.Context, client *kube.Client, pod *core
 		}
 		claim := v.PersistentVolumeClaim.ClaimName
 		nodes, err := s.nodesOf(ctx, client, pod.Namespace, claim)
+		if kube.IsStatus(err, http.StatusNotFound) {
+			return fmt.Sprintf("waits on %s for the claim %s, which does not exist", pod.Spec.NodeName, claim), nil
+		}
 		if err != nil {
 			return "", err
 		}
@@ -170,9 +174,6 @@ func (s *stuckPods) waitsFor(ctx context.Context, client *kube.Client, pod *core
 func (s *stuckPods) nodesOf(ctx context.Context, client *kube.Client, namespace, name string) ([]string, error) {
 	var claim corev1.PersistentVolumeClaim
 	err := client.Get(ctx, kube.Path("v1", "persistentvolumeclaims", namespace, name), &claim)
-	if kube.IsStatus(err, http.StatusNotFound) {
-		return nil, nil
-	}
 	modes := claim.Status.AccessModes
 	manyNodes := slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
 	if err != nil || manyNodes {
@@ -180,14 +181,14 @@ func (s *stuckPods) nodesOf(ctx context.Context, client *kube.Client, namespace,
 	}
 	if s.attachedTo == nil {
 		s.attachedTo = map[string][]string{}
-		err = kube.List(ctx, client, "/apis/storage.k8s.io/v1/volumeattachments", func(a *storagev1.VolumeAttachment) error {
+		s.unread = kube.List(ctx, client, "/apis/storage.k8s.io/v1/volumeattachments", func(a *storagev1.VolumeAttachment) error {
 			if volume := a.Spec.Source.PersistentVolumeName; volume != nil {
 				s.attachedTo[*volume] = append(s.attachedTo[*volume], a.Spec.NodeName)
 			}
 			return nil
 		})
 	}
-	return s.attachedTo[claim.Spec.VolumeName], err
+	return s.attachedTo[claim.Spec.VolumeName], s.unread
 }
 
 // workloadOf returns a pod's controller, or else the pod. A ReplicaSet has its owner's name and the pod's hash.

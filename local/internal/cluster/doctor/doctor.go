@@ -156,7 +156,9 @@ func (opts Options) examine(ctx context.Context, e *Exam, fn admission.Function,
 		e.compare(ctx)
 	case configured && onlyEvents:
 		e.compareRegistration(ctx)
+		e.checkBinding(ctx)
 	case onlyEvents:
+		e.checkPause(ctx, expected)
 		e.checkBinding(ctx)
 	// One that takes events has no webhook to be known by.
 	case leftOut && mayTakeEvents && e.getRBAC(ctx, "clusterrolebindings", nil) == nil:

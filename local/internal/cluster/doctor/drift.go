@@ -95,8 +95,19 @@ func (e *Exam) getRBAC(ctx context.Context, resource string, into any) error {
 
 // checkBinding is for a function that no probe can reach, and that so cannot check its own rights.
 func (e *Exam) checkBinding(ctx context.Context) {
-	if kube.IsStatus(e.getRBAC(ctx, "clusterrolebindings", nil), http.StatusNotFound) && e.getRBAC(ctx, "clusterroles", nil) == nil {
-		e.Add("rights", NoRights.Because("the ClusterRoleBinding %s is missing", registration.Name(e.function)))
+	var binding rbacv1.ClusterRoleBinding
+	err := e.getRBAC(ctx, "clusterrolebindings", &binding)
+	isUnbound := kube.IsStatus(err, http.StatusNotFound) || (err == nil && len(binding.Subjects) == 0)
+	if isUnbound && e.getRBAC(ctx, "clusterroles", nil) == nil {
+		e.Add("rights", NoRights.Because("the ClusterRoleBinding %s is missing, or names nobody", registration.Name(e.function)))
+	}
+}
+
+// checkPause is for a function that is paused through its policy, as it has no webhook.
+func (e *Exam) checkPause(ctx context.Context, assumed *config.Config) {
+	objects, _ := registration.Supporting(assumed, nil) // only --config can be at fault, and there is none
+	for _, object := range objects {
+		e.compareObject(ctx, object, false)
 	}
 }
 
@@ -123,7 +134,9 @@ func webhookDifferences(declared, live *registration.Webhook, own registration.W
 
 // withoutAutopilot removes GKE's own namespaces, which Autopilot leaves out of every webhook.
 func withoutAutopilot(requirements []config.Requirement) (kept []config.Requirement) {
-	ofGKE := func(name string) bool { return strings.HasPrefix(name, "gke-") }
+	ofGKE := func(name string) bool {
+		return strings.HasPrefix(name, "gke-managed") || strings.HasPrefix(name, "gke-gmp-")
+	}
 	for _, r := range requirements {
 		if r.Key == config.NamespaceNameLabel && r.Operator == "NotIn" && slices.ContainsFunc(r.Values, ofGKE) {
 			r.Values = slices.DeleteFunc(slices.Clone(r.Values), ofGKE)
@@ -148,12 +161,13 @@ func (e *Exam) compareObject(ctx context.Context, object jsontext.Value, renamed
 	conditions, _, _ := unstructured.NestedSlice(have.Object, "spec", "matchConditions")
 
 	switch {
+	case slices.ContainsFunc(conditions, func(c any) bool { return nameOf(c) == catalog.PauseCondition }):
+		e.Add("registration", Paused.Because("%s is paused", title))
+	case e.Wanted == nil: // without --config, only a pause can be told
 	case kube.IsStatus(err, http.StatusNotFound) && !renamed:
 		e.drifted(title, "it is missing")
 	case err != nil:
 		e.Add("registration", NotCheckable.Because("%s was not compared: %v", title, err))
-	case slices.ContainsFunc(conditions, func(c any) bool { return nameOf(c) == catalog.PauseCondition }):
-		e.Add("registration", Paused.Because("%s is paused", title))
 	case resource.APIVersion == registration.APIVersion || resource.ID().Group == rbacv1.GroupName:
 		for _, key := range []string{"metadata", "status", "subjects"} { // the configuration does not say who the function is
 			delete(want.Object, key)

@@ -59,6 +59,7 @@ func TestWhatAutopilotAddsToASelectorIsNoDrift(t *testing.T) {
 	for live, drifted := range map[*registration.Webhook]bool{
 		hook(ours, leavesOut("kube-system", "gke-gmp-system")):          false,
 		hook(leavesOut("kube-system", "admitfn-system", "gke-managed")): false,
+		hook(ours, leavesOut("gke-prod")):                               true,
 		hook(ours, leavesOut("shop", "gke-gmp-system")):                 true,
 		hook(leavesOut("kube-system", "gke-gmp-system")):                true,
 	} {

@@ -98,7 +98,5 @@ func (s *scanner) readFailures(ctx context.Context, namespace string) {
 	if len(s.failures) > 0 {
 		err = kube.List(ctx, s.Cluster.Kube(), events+"SuccessfulCreate", note)
 	}
-	if err != nil {
-		s.skip("", namespace, "events, which tell of refused pods, cannot be listed")
-	}
+	s.fail("namespace "+namespace+": list the events, which tell of refused pods", err)
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -67,6 +66,8 @@ type scanner struct {
 	unjudged, noted map[string][]string
 	// failures has, once it is needed, each workload's last event about creating a pod. A success has no message.
 	failures map[types.UID]corev1.Event
+	// listed has those of the namespace's claims whose holders some finding names.
+	listed map[string]bool
 }
 
 // Run holds one namespace in memory at a time. The error is for a scan that cannot start.
@@ -89,7 +90,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	s.fail("cluster-wide objects", s.inspector.Inspect(ctx, nil, clusterWide, func(o simulate.Stored) { s.visit(ctx, "", o) }))
 	for i, ns := range namespaces {
 		opts.Progress(fmt.Sprintf("namespace %d of %d: %s", i+1, len(namespaces), ns.Name))
-		pages.namespace, s.failures = ns.Name, nil
+		pages.namespace, s.failures, s.listed = ns.Name, nil, map[string]bool{}
 		s.fail("namespace "+ns.Name, s.scanNamespace(ctx, ns, namespaced))
 	}
 	s.reportGaps()
@@ -98,7 +99,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 
 func newScanner(opts Options) (_ *scanner, err error) {
 	s := &scanner{
-		Options: opts, report: &Report{},
+		Options: opts, report: &Report{}, listed: map[string]bool{},
 		judges: map[admission.Resource][]string{}, unjudged: map[string][]string{}, noted: map[string][]string{},
 	}
 	setup := simulate.Setup{Traits: s.Traits, Cluster: s.Cluster.Transport, Network: s.Network}
@@ -157,11 +158,7 @@ func (s *scanner) scanNamespace(ctx context.Context, ns *admission.Meta, resourc
 			f.Namespace, f.Function = ns.Name, fn.Name
 			s.report.Findings = append(s.report.Findings, f)
 		}
-		if refusal, ok := errors.AsType[*kube.StatusError](err); ok && refusal.Code == http.StatusForbidden {
-			s.skip(fn.Name, ns.Name, refusal.Message)
-		} else if err != nil {
-			return err
-		}
+		s.fail("namespace "+ns.Name+", for "+fn.Name, err)
 	}
 	return nil
 }
@@ -200,12 +197,24 @@ func (s *scanner) judge(f Finding, function string, object simulate.Stored) {
 			s.noted[note] = append(s.noted[note], f.title())
 		}
 		if problem := rule.problem(object, a); problem.ID != "" {
-			f.Function, f.Problem, f.Message, f.Holders = function, problem, a.Message, a.Holders
+			f.Function, f.Problem, f.Message, f.Holders = function, problem, a.Message, s.unlisted(a.Holders)
 		}
 	}
 	if f.ID != "" {
 		s.report.Findings = append(s.report.Findings, f)
 	}
+}
+
+// unlisted leaves out a long list that an earlier finding has, or the output would grow with the square of a claim's holders.
+func (s *scanner) unlisted(holders map[string][]string) map[string][]string {
+	const long = 100
+	kept := map[string][]string{}
+	for claim, names := range holders {
+		if len(names) <= long || !s.listed[claim] {
+			kept[claim], s.listed[claim] = names, true
+		}
+	}
+	return kept
 }
 
 func (r Rule) problem(object simulate.Stored, a simulate.Answer) Problem {

@@ -129,3 +129,50 @@ func TestRequestsGrowWithPagesAndNotWithNamespacesOrJobs(t *testing.T) {
 		t.Errorf("the requests by size are %v", requests)
 	}
 }
+
+func TestAPodThatCannotBeToldOfIsAnErrorAndHidesNoOther(t *testing.T) {
+	functions, err := bundled.Catalog().Parse([]byte("volumeguard: {}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const pod = `{"metadata":{"namespace":%q,"name":%q},"spec":{"nodeName":"n","volumes":[{"name":"v","persistentVolumeClaim":{"claimName":%[2]q}}]}}`
+	const claim = `{"metadata":{"namespace":%q,"name":"data"}}`
+	cluster := pages{
+		"/apis": `{}`, "/api/v1": `{"resources":[]}`,
+		"/api/v1/namespaces?limit=500":                                page("", `{"metadata":{"name":"a"}}`, `{"metadata":{"name":"b"}}`),
+		"/api/v1/persistentvolumeclaims?limit=500":                    page("", fmt.Sprintf(claim, "a"), fmt.Sprintf(claim, "b")),
+		"/api/v1/pods?fieldSelector=status.phase%3DPending&limit=500": page("", fmt.Sprintf(pod, "a", "data"), fmt.Sprintf(pod, "a", "gone"), fmt.Sprintf(pod, "b", "data")),
+		"/apis/storage.k8s.io/v1/volumeattachments?limit=500":         "",
+	}
+	report, err := scan.Run(t.Context(), scan.Options{Functions: functions, Traits: bundled.Traits(), Rules: bundled.ScanRules(), Progress: func(string) {}, Cluster: api.Client{Transport: cluster}})
+	if err != nil || len(report.Findings) != 1 || !strings.HasSuffix(report.Findings[0].Message, "the claim gone, which does not exist") {
+		t.Fatalf("got %v and %+v", err, report)
+	}
+	if len(report.Errors) != 2 || !strings.HasPrefix(report.Errors[1].Error(), "namespace b, for volumeguard: ") {
+		t.Errorf("got the errors %v", report.Errors)
+	}
+}
+
+func TestALongListOfHoldersIsGivenOnce(t *testing.T) {
+	functions, err := bundled.Catalog().Parse([]byte("volumeguard: {}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pods []string
+	for i := range 101 {
+		pods = append(pods, fmt.Sprintf(`{"metadata":{"namespace":"a","name":"p%03d"},"spec":{"volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"data"}}]}}`, i))
+	}
+	cluster := pages{
+		"/apis": `{}`, "/api/v1": `{"resources":[{"name":"pods","kind":"Pod","namespaced":true,"verbs":["list"]}]}`,
+		"/api/v1/namespaces?limit=500":             page("", `{"metadata":{"name":"a"}}`),
+		"/api/v1/persistentvolumeclaims?limit=500": page("", `{"metadata":{"namespace":"a","name":"data"},"spec":{"accessModes":["ReadWriteOncePod"]}}`),
+		"/api/v1/pods?limit=500":                   page("", pods...),
+	}
+	report, err := scan.Run(t.Context(), scan.Options{Functions: functions, Traits: bundled.Traits(), Progress: func(string) {}, Cluster: api.Client{Transport: cluster}})
+	if err != nil || len(report.Findings) != len(pods) {
+		t.Fatalf("got %v and %+v", err, report)
+	}
+	if first, second := report.Findings[0].Holders["data"], report.Findings[1].Holders["data"]; len(first) != len(pods) || second != nil {
+		t.Errorf("got %d holders, and then %d", len(first), len(second))
+	}
+}

@@ -106,7 +106,7 @@ func TestATeamsFunctionJudgesAnyKind(t *testing.T) {
 		"a Namespace":           {"v1", "Namespace", "/api/v1/namespaces", rule("", "namespaces", "Cluster"), nil, "ok /a"},
 		"a StorageClass":        {"storage.k8s.io/v1", "StorageClass", "/apis/storage.k8s.io/v1/storageclasses", rule("storage.k8s.io", "storageclasses", "*"), nil, "ok /a"},
 		"a match condition": {"v1", "Secret", "/api/v1/secrets", rule("", "secrets", "*") +
-			`, matchConditions: [{name: c, expression: "request.kind.kind == 'Secret' && object.metadata.name != 'b'"}]`, nil, "ok ok"},
+			`, matchConditions: [{name: c, expression: "request.kind.kind == 'Secret' && request.options.kind == 'CreateOptions' && object.metadata.name != 'b'"}]`, nil, "ok ok"},
 		"a condition that only a cluster can evaluate": {"v1", "Secret", "/api/v1/secrets", rule("", "secrets", "*") +
 			`, matchConditions: [{name: c, expression: "authorizer.path('/').check('get').allowed()"}]`, nil, "ok? default/a?"},
 	} {
