@@ -68,7 +68,7 @@ func (c Client) resourcesOf(ctx context.Context, apiVersion string) (all []Resou
 	}
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
-			aliases := append(r.ShortNames, r.SingularName, strings.ToLower(r.Kind))
+			aliases := append([]string{r.SingularName, strings.ToLower(r.Kind)}, r.ShortNames...)
 			all = append(all, Resource{APIVersion: apiVersion, Kind: r.Kind, Name: r.Name, Namespaced: r.Namespaced, Aliases: aliases, Verbs: r.Verbs})
 		}
 	}
