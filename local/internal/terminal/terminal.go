@@ -80,7 +80,7 @@ func Progress(w io.Writer) func(text string) {
 	if !Is(w) {
 		return func(string) {}
 	}
-	return func(text string) { fmt.Fprintf(w, "\r\x1b[K%.79s", text) }
+	return func(text string) { fmt.Fprintf(w, "\r\x1b[K%.79s", Clean(text)) }
 }
 
 // Count writes "1 pod" or "2 pods".
