@@ -95,7 +95,7 @@ func (s *scanner) readFailures(ctx context.Context, namespace string) {
 		return nil
 	}
 	err := kube.List(ctx, s.Cluster.Kube(), events+"FailedCreate", note)
-	if len(s.failures) > 0 {
+	if err == nil && len(s.failures) > 0 {
 		err = kube.List(ctx, s.Cluster.Kube(), events+"SuccessfulCreate", note)
 	}
 	s.fail("namespace "+namespace+": list the events, which tell of refused pods", err)

@@ -153,6 +153,27 @@ func TestAPodThatCannotBeToldOfIsAnErrorAndHidesNoOther(t *testing.T) {
 	}
 }
 
+func TestAListOfFailuresThatIsCutShortIsAnError(t *testing.T) {
+	functions, err := bundled.Catalog().Parse([]byte("volumeguard: {}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const events = "/api/v1/namespaces/a/events?"
+	cluster := pages{"/api/v1": `{"resources":[]}`, "/api/v1/namespaces/a": `{"metadata":{"name":"a"}}`}
+	cluster["/apis"] = `{"groups":[{"name":"batch","versions":[{"groupVersion":"batch/v1"}]}]}`
+	cluster["/apis/batch/v1"] = `{"resources":[{"name":"jobs","kind":"Job","namespaced":true,"verbs":["list"]}]}`
+	cluster["/apis/batch/v1/namespaces/a/jobs?limit=500"] = page("", `{"metadata":{"namespace":"a","name":"j","uid":"j"},"spec":{}}`)
+	cluster["/api/v1/namespaces/a/pods?fieldSelector=status.phase%3DPending&limit=500"] = page("")
+	cluster[events+"fieldSelector=reason%3DFailedCreate&limit=500"] = page("2", `{"reason":"FailedCreate","involvedObject":{"uid":"another"}}`)
+	cluster[events+"continue=2&fieldSelector=reason%3DFailedCreate&limit=500"] = ""
+	cluster[events+"fieldSelector=reason%3DSuccessfulCreate&limit=500"] = page("")
+
+	report, err := scan.Run(t.Context(), scan.Options{Functions: functions, Traits: bundled.Traits(), Namespace: "a", Progress: func(string) {}, Cluster: api.Client{Transport: cluster}})
+	if err != nil || len(report.Errors) != 1 || !strings.Contains(report.Errors[0].Error(), "refused pods: the list was cut short") {
+		t.Errorf("got %v and %+v", err, report)
+	}
+}
+
 func TestALongListOfHoldersIsGivenOnce(t *testing.T) {
 	functions, err := bundled.Catalog().Parse([]byte("volumeguard: {}"))
 	if err != nil {
