@@ -171,7 +171,9 @@ func (g *Google) deploy(r request) resource {
 	if build := changed.child("buildConfig"); build != nil {
 		source := build.child("source", "storageSource")
 		object := g.resources["storage/b/"+source.text("bucket")+"/o/"+source.text("object")]
-		if generation, ok := source["generation"]; object == nil || ok && fmt.Sprint(generation) != object["generation"] {
+		generation, pinned := source["generation"]
+		isStale := pinned && fmt.Sprint(generation) != object["generation"]
+		if object == nil || isStale {
 			return failure(http.StatusBadRequest, "there is no source %v", source)
 		}
 		changed["builtFrom"] = source.text("object")

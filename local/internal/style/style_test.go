@@ -87,6 +87,23 @@ func TestAConditionHasAtMostThreeParts(t *testing.T) {
 	}
 }
 
+func TestAConditionDoesNotRestOnPrecedence(t *testing.T) {
+	joins := func(node ast.Node, operator token.Token) bool {
+		binary, isBinary := node.(*ast.BinaryExpr)
+		return isBinary && binary.Op == operator
+	}
+	for _, file := range source(t) {
+		for node := range ast.Preorder(file) {
+			if !joins(node, token.LOR) {
+				continue
+			}
+			if either := node.(*ast.BinaryExpr); joins(either.X, token.LAND) || joins(either.Y, token.LAND) {
+				t.Errorf("%s: give the part with && a name, or parentheses", positions.Position(node.Pos()))
+			}
+		}
+	}
+}
+
 // parts counts what && and || join.
 func parts(expression ast.Expr) int {
 	switch e := ast.Unparen(expression).(type) {

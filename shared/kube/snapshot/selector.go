@@ -27,8 +27,11 @@ var fieldDefaults = map[string]map[string]string{
 func selected(items []jsontext.Value, resource string, query url.Values) ([]jsontext.Value, error) {
 	byLabel, labelErr := labels.Parse(query.Get("labelSelector"))
 	byField, fieldErr := fields.ParseSelector(query.Get("fieldSelector"))
-	if err := errors.Join(labelErr, fieldErr); err != nil || byLabel.Empty() && byField.Empty() {
-		return items, err
+	if err := errors.Join(labelErr, fieldErr); err != nil {
+		return nil, err
+	}
+	if byLabel.Empty() && byField.Empty() {
+		return items, nil
 	}
 	return slices.DeleteFunc(items, func(item jsontext.Value) bool {
 		var o unstructured.Unstructured

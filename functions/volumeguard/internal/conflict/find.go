@@ -119,7 +119,8 @@ func (j *judge) rivalsPerClass() int {
 	g := &j.own[0]
 	singlesOut := g.AntiAffinity != nil || len(j.own) > 1
 	for _, old := range j.had() {
-		singlesOut = singlesOut || old.Affinity != nil && !reflect.DeepEqual(old.Affinity, g.Affinity)
+		dropsAffinity := old.Affinity != nil && !reflect.DeepEqual(old.Affinity, g.Affinity)
+		singlesOut = singlesOut || dropsAffinity
 	}
 	if singlesOut {
 		return math.MaxInt

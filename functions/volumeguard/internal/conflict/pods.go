@@ -133,7 +133,7 @@ func (j *judge) besideRivalPods() []Finding {
 	g := &j.own[0]
 	destination := j.Namespace.Destination(g, leaving)
 	adoptsItsPods := j.Old == nil && j.compare.Stored != nil
-	if destination == pod.Node() || destination == "" && adoptsItsPods {
+	if destination == pod.Node() || (destination == "" && adoptsItsPods) {
 		return nil
 	}
 	staysForGood := root.KeepsPods && pod.Duration == workload.Lasting

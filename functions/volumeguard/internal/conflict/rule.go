@@ -62,7 +62,8 @@ func (j *judge) check(rival *workload.Holder) violation {
 	}
 	where := j.placeBeside(rival)
 	// Waiting for such a rival to end is no way out.
-	alongside := rival.Duration == workload.Lasting || rival.Duration == workload.Recurring && j.Subject.Duration == workload.Lasting
+	returnsMeanwhile := rival.Duration == workload.Recurring && j.Subject.Duration == workload.Lasting
+	alongside := rival.Duration == workload.Lasting || returnsMeanwhile
 	switch {
 	case where == placement.Together || j.Subject.SamePods(rival.Root):
 	case alongside:
@@ -161,7 +162,7 @@ func (j *judge) placeBeside(rival *workload.Holder) (worst placement.Relation) {
 func (j *judge) togetherNow(own *placement.Group, rival *workload.Holder) bool {
 	leftover := rival.ReservedFor == 0 && rival.Root.Mounts[j.claim.Name] == nil
 	pinnedRival := (leftover || rival.Root.OneOff()) && rival.Group.Host != ""
-	chosen := pinnedRival || j.Subject.OneOff() && own.Placed()
+	chosen := pinnedRival || (j.Subject.OneOff() && own.Placed())
 	if !chosen || own.Excludes(rival.Group) {
 		return false
 	}

@@ -76,7 +76,7 @@ func (c *Comparison) relate(own, other *Group, theirs []location) Relation {
 	for _, at := range theirs {
 		shared := slices.Contains(ours, at)
 		joined := at.term != nil && c.isJoined(own, at.term, other)
-		if shared && at.exists() || joined {
+		if joined || (shared && at.exists()) {
 			return Together
 		}
 		if shared {

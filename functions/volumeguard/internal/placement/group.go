@@ -56,8 +56,8 @@ func (g *Group) FollowOneMember() bool {
 
 // Excludes reports whether pins or anti-affinity keep a new pod of the group off the node of the other's pods.
 func (g *Group) Excludes(other *Group) bool {
-	bothPinned := g.Host != "" && other.Host != ""
-	if g.EveryNode || bothPinned && g.Host != other.Host {
+	pinnedApart := g.Host != "" && other.Host != "" && g.Host != other.Host
+	if g.EveryNode || pinnedApart {
 		return true
 	}
 	repelled := other.MatchesAny(g.AntiAffinity) || g.MatchesAny(other.AntiAffinity)

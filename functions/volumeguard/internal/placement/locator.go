@@ -89,7 +89,7 @@ func (c *Comparison) resolve(t *term) {
 func (c *Comparison) ringOf(g *Group) (ring int) {
 	for i := range g.Affinity {
 		open := c.term(&g.Affinity[i]).ring
-		if ring == 0 || 0 < open && open < ring {
+		if ring == 0 || (0 < open && open < ring) {
 			ring = open
 		}
 	}

@@ -99,7 +99,7 @@ func (ls *Leases) Prune(stored, deleted func(*Entry) bool) {
 	for _, l := range ls.byName {
 		var kept []Entry
 		for _, e := range slices.Backward(l.entries) {
-			spent := deleted(&e) || len(kept) >= keptEntries && stored(&e)
+			spent := deleted(&e) || (len(kept) >= keptEntries && stored(&e))
 			if e.Namespace != ls.namespace || !spent {
 				kept = append(kept, e)
 			}
@@ -191,7 +191,8 @@ func (l *lease) write(ctx context.Context, client *kube.Client, entries []Entry)
 	} else {
 		err = client.Create(ctx, kube.Path(leaseAPI, "leases", leaseNamespace, ""), l, nil)
 	}
-	if kube.IsStatus(err, http.StatusConflict) || existed && kube.IsStatus(err, http.StatusNotFound) {
+	wasDeleted := existed && kube.IsStatus(err, http.StatusNotFound)
+	if wasDeleted || kube.IsStatus(err, http.StatusConflict) {
 		return ErrContended
 	}
 	return err

@@ -88,7 +88,7 @@ func (n *Namespace) Comparison(subject *Workload, reserved []Holder) placement.C
 
 // takesPlaceOf reports whether pods with affinity to the selector will follow w in place of the other workload.
 func (w *Workload) takesPlaceOf(other *Workload, s *placement.Selector) bool {
-	return w.SamePods(other) || w.RenamedWith(other) && w.Pods.selectedBy(s) != nil
+	return w.SamePods(other) || (w.RenamedWith(other) && w.Pods.selectedBy(s) != nil)
 }
 
 // standIn returns the pods of w's spec that a child's group is made from, or else that group.

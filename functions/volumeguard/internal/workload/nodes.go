@@ -43,7 +43,7 @@ func (n *Namespace) Destination(g *placement.Group, leaving *Workload) string {
 func (n *Namespace) PodOf(w *Workload, claim string) (found *Workload) {
 	for _, s := range n.PodSelectors(w) {
 		for _, pod := range n.selectedBy(s) {
-			better := found == nil || pod.Running && !found.Running
+			better := found == nil || (pod.Running && !found.Running)
 			holds := pod.Node() != "" && pod.Mounts[claim] != nil
 			if better && holds && w.SamePods(n.root(pod)) {
 				found = pod

@@ -33,7 +33,7 @@ type reader struct {
 	ctx context.Context
 	// namespace is set between the reads, in the order of [storageOrder].
 	namespace string
-	// lists has a *list for each path and query.
+	// lists has a *cursor for each path and query.
 	lists sync.Map
 }
 
@@ -52,7 +52,7 @@ func (r *reader) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	list := name == "" && namespace != "" && !query.Has("continue")
 	get := name != "" && slices.Contains(listedWhole, path.Base(collection)) && !strings.Contains(collection, "/namespaces/")
-	if req.Method != http.MethodGet || !list && !get {
+	if req.Method != http.MethodGet || (!list && !get) {
 		return r.live.RoundTrip(req)
 	}
 

@@ -170,7 +170,8 @@ func (g fluxSource) originOf(name, folder string) (origin objectRef, at string) 
 	folder = path.Join("@artifact", folder)
 	for _, artifact := range g.Spec.Artifacts {
 		for _, step := range artifact.Copy {
-			if artifact.Name != name || !within(folder, step.To) && !within(step.To, folder) {
+			overlaps := within(folder, step.To) || within(step.To, folder)
+			if artifact.Name != name || !overlaps {
 				continue
 			}
 			from, whole := strings.CutSuffix(step.From, "/**")

@@ -257,7 +257,8 @@ func (r *reviewer) admit(ctx context.Context, w *write, o *Outcome) (err error) 
 		err = checkPodSecurity(r.podSecurity, w, o)
 	}
 	o.MissingFacts = addOnce(o.MissingFacts, w.missingFacts...)
-	if o.Object == nil || o.Allowed && o.Denials != nil {
+	isFirstDenied := o.Allowed && o.Denials != nil
+	if o.Object == nil || isFirstDenied {
 		o.Object, o.Changes, o.Allowed = w.json(), w.changes, o.Denials == nil
 	}
 	return err
