@@ -34,7 +34,8 @@ func (m module) up(t *testing.T) {
 
 	kubectl(0, "label", "namespace", "default", "cost-centre=shop")
 	says(t, create(0, pod), "team: unowned", "GOMAXPROCS", "cost-centre: shop")
-	says(t, create(1, latest), `"validate.podpolicy.admitfn" denied the request`, "name a version")
+	// kubectl words it so only if the handler's reason and details have reached it.
+	says(t, create(1, latest), `is invalid: spec.containers[0].image: Invalid value: "web:latest": name a version`)
 	create(0, ingress("default", "web"))
 	says(t, create(1, ingress("kube-public", "copy")), "shop.example.com is used by Ingress default/web")
 	create(0, `{apiVersion: v1, kind: ConfigMap, metadata: {name: keep, labels: {protected: "true"}}}`)
